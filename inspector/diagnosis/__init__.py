@@ -1,0 +1,1 @@
+"""Metrics, the rounding allowance, culprits and the verdict."""

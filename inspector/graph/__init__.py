@@ -1,0 +1,1 @@
+"""Instructions, debug handles, edge and ATen nodes, module paths and source lines."""

@@ -1,0 +1,1 @@
+"""Which graph value each logged tensor is, decided by structure."""

@@ -1,0 +1,1 @@
+"""Time and memory for each instruction, node, module and backend."""

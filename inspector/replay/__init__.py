@@ -1,0 +1,1 @@
+"""Evaluates recorded graph nodes with torch."""

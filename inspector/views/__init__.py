@@ -1,0 +1,1 @@
+"""Results as tables, terminal text, JSON and the data that the explorer shows."""

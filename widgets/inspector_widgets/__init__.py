@@ -1,0 +1,1 @@
+"""The explorer's front end. Private: use it through `inspector`."""
