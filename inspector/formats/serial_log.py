@@ -1,0 +1,80 @@
+"""Finds the dumps that ExecuTorch's Arm runner prints as base64 in a serial log."""
+
+from __future__ import annotations
+
+import base64
+import binascii
+import codecs
+import re
+
+from inspector.errors import InspectorError
+from inspector.formats.source import Source
+
+_MARKER = re.compile(rb"#\[RUN THIS\]|\| base64 -d > ?etdump\.bin")
+_START = re.compile(rb'echo "')
+_FILE = re.compile(rb'echo "([^"]*)"\s*\|\s*base64 -d > ?(etdump|debug_buffer)\.bin')
+_COLOR = re.compile(rb"\x1b\[[0-9;]*[A-Za-z]")
+_TEXT = bytes(range(32, 127)) + b"\t\r\n\x1b"
+_REMEDY = "Capture the log again, whole, with a terminal that neither drops nor wraps characters."
+
+
+def _text(source: Source) -> bytes | memoryview | None:
+    """The log, or `None` for a binary file, which may be too large to search."""
+    head = bytes(source.data[:16384])
+    wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    # A board sends some noise while it resets.
+    head = head.replace(b"\0", b"")
+    if not head or len(head.translate(None, _TEXT)) > len(head) // 4:
+        return None
+    return str(source.data, "utf-16", "replace").encode() if wide else source.data
+
+
+def is_serial_log(source: Source) -> bool:
+    text = _text(source)
+    return text is not None and _MARKER.search(text) is not None
+
+
+def read_serial_log(source: Source) -> list[tuple[Source, Source | None]]:
+    """Each dump in the log, with the debug buffer printed before it."""
+    text = _COLOR.sub(b"", _text(source) or b"").replace(b"\0", b"")
+    found: list[tuple[bytes, bytes | None]] = []
+    for number, section in enumerate(text.split(b"#[RUN THIS]")):
+        before = len(found)
+        buffer = None
+        files = list(_FILE.finditer(section))
+        for file in files:
+            content = _decode(file[1], f"{source.name}: the base64 of {file[2].decode()}.bin")
+            if file[2] == b"debug_buffer":
+                buffer = content
+            else:
+                found.append((content, buffer))
+                buffer = None
+        begun = len(_START.findall(section.partition(b"#[END]")[0]))
+        if number and (len(found) == before or begun > len(files)):
+            raise InspectorError(f"{source.name} is cut off inside dump {before + 1}. {_REMEDY}")
+    if not found:
+        raise InspectorError(
+            f"{source.name} has no line that writes etdump.bin. Build the runner with the event tracer, "
+            "and capture its output up to #[END]."
+        )
+    labels = [f" {number + 1}" if len(found) > 1 else "" for number in range(len(found))]
+    return [
+        (
+            Source(f"{source.name} (dump{label})", memoryview(dump)),
+            None if data is None else Source(f"{source.name} (debug buffer{label})", memoryview(data)),
+        )
+        for label, (dump, data) in zip(labels, found, strict=True)
+    ]
+
+
+def _decode(payload: bytes, what: str) -> bytes:
+    # Where a terminal wrapped the line, each piece may follow a time stamp.
+    pieces = [line.split()[-1] for line in payload.splitlines() if line.strip()]
+    if len({len(piece) for piece in pieces[1:-1]}) > 1:
+        raise InspectorError(f"{what} has other output mixed into it. {_REMEDY}")
+    try:
+        if payload and len(payload.splitlines()[0].split()) > 1:
+            raise binascii.Error("it has spaces")
+        return base64.b64decode(b"".join(pieces), validate=True)
+    except binascii.Error:
+        raise InspectorError(f"{what} has lost or gained characters. {_REMEDY}") from None
