@@ -103,7 +103,7 @@ def _tensor(table: Table, notes: list[str]) -> BundledTensor:
         if len(data) > needed:
             notes.append(
                 f"{table.buffer.name} has a test tensor that was a view of a larger one. Like the runtime, "
-                "we take the first bytes of its storage, which may be other values. Bundle a .clone() instead."
+                "we take the first bytes of its storage, which may be other values. Bundle a clone of it."
             )
             data = data[:needed]
     return BundledTensor(dtype, sizes, dim_order, data)

@@ -27,6 +27,8 @@ EXECUTE = "Method::execute"
 KERNEL_PREFIX = "native_call_"
 INSTRUCTION_EVENTS = ("OPERATOR_CALL", "DELEGATE_CALL", "JF_CALL", "MOVE_CALL", "FREE_CALL")
 
+# No version, and the list of blocks.
+_INTACT_ROOT = (0, 4)
 _REMEDY = "Copy it from the device again, in binary mode."
 
 
@@ -187,6 +189,6 @@ def _tables_were_left_open(root: Table) -> bool:
         if count and Table(buffer, buffer.follow(start + 4 * (count - 1))).has(0):
             return False
     except DamagedError:
-        if root.buffer.read("H", root.position - root.buffer.read("i", root.position) + 2) <= 8:
+        if root.layout == _INTACT_ROOT:
             return False
     return re.search(rb"\x07\0\0\0Execute\0", buffer.data) is not None

@@ -105,22 +105,22 @@ class Flatbuffer:
 
 
 class Table:
-    __slots__ = ("_layout", "buffer", "position")
+    __slots__ = ("buffer", "layout", "position")
 
     def __init__(self, buffer: Flatbuffer, position: int) -> None:
         buffer.spend(_SMALLEST_TABLE)
         self.buffer = buffer
         self.position = position
-        self._layout = buffer.layout(position - buffer.read("i", position))
+        self.layout = buffer.layout(position - buffer.read("i", position))
 
     def has(self, slot: int) -> bool:
-        return slot < len(self._layout) and self._layout[slot] != 0
+        return slot < len(self.layout) and self.layout[slot] != 0
 
     def scalar(self, slot: int, code: str, default: Any = 0) -> Any:
-        return self.buffer.read(code, self.position + self._layout[slot]) if self.has(slot) else default
+        return self.buffer.read(code, self.position + self.layout[slot]) if self.has(slot) else default
 
     def _target(self, slot: int) -> int:
-        return self.buffer.follow(self.position + self._layout[slot])
+        return self.buffer.follow(self.position + self.layout[slot])
 
     def table(self, slot: int) -> Table | None:
         return Table(self.buffer, self._target(slot)) if self.has(slot) else None
