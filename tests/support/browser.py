@@ -1,0 +1,91 @@
+"""Playwright fixtures. Import the ones that a test file or its conftest needs:
+
+    from tests.support.browser import browser, open_report  # noqa: F401
+
+    def test_tab(open_report, tmp_path):
+        page = open_report(run.report(tmp_path / "report.html"), "tab=Profile")
+
+A test fails if its report makes a request, throws, or logs an error.
+Chromium is ETINSPECT_CHROMIUM, else the one on PATH, else Playwright's own.
+"""
+
+import contextlib
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+# Generous, since a busy machine must not fail a test. Speed is measured in benchmarks/.
+PATIENCE_MS = 60_000
+expect.set_options(timeout=PATIENCE_MS / 2)
+
+
+@contextlib.contextmanager
+def chromium():
+    on_path = filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))
+    executable = os.environ.get("ETINSPECT_CHROMIUM") or next(on_path, None)
+    with sync_playwright() as playwright:
+        launched = playwright.chromium.launch(executable_path=executable)
+        yield launched
+        launched.close()
+
+
+# One for each module: a running Playwright holds the thread's event loop, which notebook tests need.
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def open_report(browser):
+    problems, pages = [], []
+
+    def opened(path, fragment="", *, width=1440, theme="light"):
+        url = Path(path).resolve().as_uri()
+        page = browser.new_page(viewport={"width": width, "height": 1100}, color_scheme=theme)
+        pages.append(page)
+        page.set_default_timeout(PATIENCE_MS)
+        local = (url, "blob:", "data:")
+        page.on("request", lambda request: request.url.startswith(local) or problems.append(request.url))
+        page.on("pageerror", lambda error: problems.append(error.stack))
+        page.on("console", lambda message: message.type != "error" or problems.append(message.text))
+        page.goto(f"{url}#{fragment}")
+        page.locator(".etx-headline").wait_for()
+        return page
+
+    yield opened
+    for page in pages:
+        page.close()
+    assert not problems
+
+
+def settle(scope):
+    """Waits until every visible chart and tensor is drawn."""
+    expect(scope.locator(".etx [aria-busy=true]:visible")).to_have_count(0)
+
+
+def hover_chart_point(scope, row):
+    """Moves the mouse to the accumulated error of a row in a chart that shows all rows."""
+    settle(scope)
+    chart = scope.locator(".etx-chart")
+    chart.scroll_into_view_if_needed()
+    box = chart.locator(".trace:has(.js-line):has(.point) .point").nth(row).bounding_box()
+    chart.page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, steps=2)
+    expect(chart.locator(".hovertext")).to_have_text(re.compile(rf"^{row}\s"))
+    return chart.page.mouse
+
+
+def click_chart_point(scope, row):
+    mouse = hover_chart_point(scope, row)
+    mouse.down()
+    mouse.up()
+
+
+def column_texts(grid, label):
+    """The drawn cells of a table's column, from the top."""
+    position = grid.get_by_role("columnheader").all_text_contents().index(label) + 1
+    return grid.locator(f".etx-grid-body > * > :nth-child({position})").all_text_contents()

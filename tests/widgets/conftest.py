@@ -1,0 +1,1 @@
+from tests.support.browser import browser, open_report  # noqa: F401

@@ -1,0 +1,81 @@
+import { dropdown, searchBox } from "./dom.js";
+import { ancestry } from "./module_tree.js";
+import { sorted } from "./sorting.js";
+
+const FIELDS = {
+  status: "Status",
+  module: "Module",
+  op: "Operator",
+  backend: "Backend",
+  method: "Method",
+  run: "Run",
+};
+const SEARCHED = ["op", "module", "source", "backend", "status", "value", "edge_nodes", "aten_nodes"];
+const MOST_MODULES = 300;
+
+/** The levels of the module tree that fit in a menu. The search box reaches the rest. @param {string[]} modules */
+function moduleChoices(modules) {
+  let paths = [...new Set(modules.flatMap(ancestry))];
+  for (let depth = 8; depth > 0 && paths.length > MOST_MODULES; depth--) {
+    paths = paths.filter((path) => path.split(".").length <= depth);
+  }
+  return paths;
+}
+
+/** The search box, and a menu for each field in which rows differ. @param {Context} context */
+export function filters({ model, store }) {
+  /** @type {Map<string, string>} */
+  const chosen = new Map();
+  /** @type {string[]} */
+  let words = [];
+  /** @type {string[]} */
+  const texts = [];
+
+  /** @param {Row} row */
+  function passes(row) {
+    for (const [key, value] of chosen) {
+      if (String(row[key]) !== value && !(key === "module" && row.module.startsWith(`${value}.`)))
+        return false;
+    }
+    if (words.length)
+      texts[row.row] ??= SEARCHED.map((key) => row[key] ?? "")
+        .join(" ")
+        .toLowerCase();
+    return words.every((word) => texts[row.row].includes(word));
+  }
+  const apply = () => store.set({ visible: model.rows.filter(passes) });
+
+  const search = searchBox("Search", (typed) => {
+    words = typed;
+    apply();
+  });
+  const menus = Object.entries(FIELDS).flatMap(([key, label]) => {
+    const distinct = [...new Set(model.rows.map((row) => String(row[key] ?? "")))];
+    if (distinct.length < 2) return [];
+    const values = sorted(
+      key === "module" ? moduleChoices(distinct) : distinct.filter(Boolean),
+      String,
+      false,
+    );
+    /** @type {[string, string][]} */
+    const options = values.map((value) => [value, key === "run" ? `Run ${value}` : value]);
+    const menu = dropdown(label, [["", label], ...options], "", (value) => {
+      if (value) chosen.set(key, value);
+      else chosen.delete(key);
+      menu.classList.toggle("etx-active", Boolean(value));
+      apply();
+    });
+    return [menu];
+  });
+
+  function clear() {
+    chosen.clear();
+    words = [];
+    for (const control of [search, ...menus]) {
+      control.value = "";
+      control.classList.remove("etx-active");
+    }
+    apply();
+  }
+  return { controls: [search, ...menus], clear };
+}

@@ -1,0 +1,40 @@
+/** @param {BlobPart} packed */
+export function inflate(packed) {
+  return new Response(new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip")));
+}
+
+/** @param {BlobPart[]} parts */
+function moduleUrl(parts) {
+  return URL.createObjectURL(new Blob(parts, { type: "text/javascript" }));
+}
+
+/**
+ * Links the modules through blob URLs, and adds their style to the page.
+ * @param {BlobPart} packed
+ * @returns {Promise<typeof import("../app.js")>}
+ */
+export async function loadApp(packed) {
+  const { modules, style } = await inflate(packed).json();
+  const urls = new Map();
+  /** @type {(name: string) => string} */
+  const link = (name) => {
+    if (!urls.has(name)) {
+      const source = String(modules[name]).replace(
+        / from "\.\/(\w+\.js)";/g,
+        (_, to) => ` from "${link(to)}";`,
+      );
+      urls.set(name, moduleUrl([source, `\n//# sourceURL=etinspect/${name}`]));
+    }
+    return urls.get(name);
+  };
+  document.head.append(Object.assign(document.createElement("style"), { textContent: style }));
+  return import(link("app.js"));
+}
+
+/** @param {BlobPart} packed */
+export async function loadPlotly(packed) {
+  // Handing the bundle a `module` keeps it away from a page's require.js.
+  const before = "const module = { exports: {} }, exports = module.exports, define = undefined;\n";
+  const url = moduleUrl([before, await inflate(packed).blob(), "\n;export default module.exports;"]);
+  return (await import(url)).default;
+}

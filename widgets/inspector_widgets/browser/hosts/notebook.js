@@ -1,0 +1,111 @@
+import { inflate, loadApp, loadPlotly } from "./loader.js";
+
+/**
+ * Loads something once for all explorers of the browser page.
+ * @template T
+ * @param {string} key
+ * @param {() => Promise<T>} load
+ * @returns {Promise<T>}
+ */
+function oncePerPage(key, load) {
+  const shared = /** @type {any} */ (globalThis);
+  const loads = (shared[Symbol.for("etinspect.loads")] ??= new Map());
+  // The explorer that began the load may be closed before it ends.
+  if (loads.has(key)) return loads.get(key).catch(() => oncePerPage(key, load));
+  const loading = load().catch((error) => {
+    loads.delete(key);
+    throw error;
+  });
+  loads.set(key, loading);
+  return loading;
+}
+
+/**
+ * Requests to the kernel, each answered with one buffer or an error.
+ * @param {any} model
+ * @param {AbortSignal} signal
+ * @returns {(request: object) => Promise<BlobPart>}
+ */
+function connect(model, signal) {
+  const waiting = new Map();
+  /** @type {(answer: {id: string, error?: string}, buffers: DataView[]) => void} */
+  const onAnswer = ({ id, error }, buffers) => {
+    if (error) waiting.get(id)?.reject(new Error(error));
+    else waiting.get(id)?.resolve(buffers[0]);
+    waiting.delete(id);
+  };
+  model.on("msg:custom", onAnswer);
+  signal.addEventListener("abort", () => {
+    model.off("msg:custom", onAnswer);
+    for (const { reject } of waiting.values()) reject(signal.reason);
+  });
+  return (request) =>
+    new Promise((resolve, reject) => {
+      signal.throwIfAborted();
+      const id = Math.random().toString(36).slice(2);
+      waiting.set(id, { resolve, reject });
+      model.send({ ...request, id });
+    });
+}
+
+/**
+ * Stands in until the kernel answers, which in a saved notebook is never.
+ * @param {any} model
+ */
+function summaryOf(model) {
+  const summary = document.createElement("div");
+  summary.className = "jp-RenderedHTMLCommon";
+  summary.append(...new DOMParser().parseFromString(model.get("_summary"), "text/html").body.childNodes);
+  return summary;
+}
+
+/**
+ * @param {any} model
+ * @param {HTMLElement} root
+ * @param {AbortSignal} signal
+ */
+async function start(model, root, signal) {
+  const ask = connect(model, signal);
+  const askJson = async (/** @type {object} */ request) => inflate(await ask(request)).json();
+  // First, so that a widget without a kernel never holds up the loads that others share.
+  const page = await askJson({ want: "page" });
+  const app = await oncePerPage(model.get("_version"), async () => loadApp(await ask({ want: "code" })));
+  signal.throwIfAborted();
+  const explorer = app.mount(root, {
+    page,
+    place: { row: model.get("selection") },
+    onMove({ row }) {
+      if (row === model.get("selection")) return;
+      model.set("selection", row);
+      model.save_changes();
+    },
+    plotly: () => oncePerPage("plotly", async () => loadPlotly(await ask({ want: "plotly" }))),
+    overview: (row) => askJson({ want: "overview", row }),
+    plane: (row, against, index) => askJson({ want: "plane", row, against, index }),
+  });
+  const follow = () => explorer.moveTo({ row: model.get("selection") });
+  model.on("change:selection", follow);
+  signal.addEventListener("abort", () => {
+    model.off("change:selection", follow);
+    explorer.destroy();
+  });
+}
+
+export default {
+  /** @param {{model: any, el: HTMLElement}} view */
+  render({ model, el }) {
+    const lifetime = new AbortController();
+    const root = document.createElement("div");
+    root.append(summaryOf(model));
+    const twin = `.${CSS.escape(model.get("_static_class"))}`;
+    const hideTwin = document.createElement("style");
+    hideTwin.textContent = `${twin} {display: none} .jp-OutputArea-child:has(> * > ${twin}) {display: none}`;
+    el.style.cssText +=
+      "display: block; width: 100%; min-width: 0; color: var(--jp-content-font-color1, inherit)";
+    el.append(hideTwin, root);
+    start(model, root, lifetime.signal).catch((error) => {
+      if (!lifetime.signal.aborted) root.append(`The explorer could not start: ${error.message}`);
+    });
+    return () => lifetime.abort();
+  },
+};

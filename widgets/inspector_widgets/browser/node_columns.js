@@ -1,0 +1,139 @@
+import { h } from "./dom.js";
+import { formatInteger, formatText, shortOp, shortSource, statusLabel } from "./format.js";
+import { chosenMetric, severity } from "./metrics.js";
+import { Group, ancestry } from "./module_tree.js";
+
+/** @typedef {import("./grid.js").GridColumn} GridColumn */
+
+export const STATUS_ORDER = ["culprit", "inherited", "unchecked", "ok"];
+const INDENT = 12;
+
+/** @type {(read: (row: Row) => Child) => (item: Row | Group) => any} */
+const ofRow = (read) => (item) => (item instanceof Group ? "" : read(item));
+
+/**
+ * @param {string} key
+ * @param {string} label
+ * @param {(text: string) => string} shorten
+ * @param {Partial<GridColumn>} more
+ * @returns {GridColumn}
+ */
+function textColumn(key, label, shorten = String, more = {}) {
+  const cell = ofRow((row) => shorten(formatText(row[key])));
+  return { key, label, width: 84, grow: 2, cell, tooltip: ofRow((row) => formatText(row[key])), ...more };
+}
+
+/**
+ * @param {Set<string>} open
+ * @returns {GridColumn}
+ */
+function treeColumn(open) {
+  /** @param {Row | Group} item */
+  function cell(item) {
+    if (!(item instanceof Group)) {
+      return h(
+        "span",
+        { style: `padding-left:${INDENT * ancestry(item.module).length + 2}px` },
+        shortOp(item.op),
+      );
+    }
+    return h(
+      "span",
+      { class: "etx-group", style: `padding-left:${INDENT * item.depth}px` },
+      h("i", {}, open.has(item.path) ? "▾" : "▸"),
+      item.path.split(".").at(-1),
+      h("small", {}, formatInteger(item.rows.length)),
+    );
+  }
+  return {
+    key: "module",
+    label: "Module tree",
+    width: 190,
+    grow: 5,
+    cell,
+    tooltip: (item) => item.path ?? item.op,
+  };
+}
+
+/**
+ * A group shows the worst value below it.
+ * @param {import("./metrics.js").Metric} metric
+ * @param {string} key
+ * @param {string} label
+ * @param {string} help
+ * @returns {GridColumn}
+ */
+function errorColumn(metric, key, label, help) {
+  /** @param {Row} row */
+  const size = (row) =>
+    row[key] == null ? -Infinity : Number.isNaN(row[key]) ? Infinity : metric.toError(row[key]);
+  /** @param {Row | Group} item */
+  const worst = (item) =>
+    item instanceof Group ? item.rows.reduce((a, b) => (size(b) > size(a) ? b : a)) : item;
+  const own = key === metric.own;
+  return {
+    key,
+    label,
+    help,
+    width: own ? 84 : 104,
+    numeric: true,
+    descendingFirst: !metric.largerIsBetter,
+    style: own ? "etx-own" : "",
+    cell: (item) => metric.format(worst(item)[key]),
+    bar: metric.key === "rel_l2" ? (item) => severity(worst(item)[key]) : undefined,
+  };
+}
+
+/**
+ * @param {Context} context
+ * @param {Set<string> | null} open The open groups, or null for a flat table.
+ * @param {Set<string>} varying The fields in which rows differ.
+ * @returns {GridColumn[]}
+ */
+export function nodeColumns(context, open, varying) {
+  const { compared, rows } = context.model;
+  const metric = chosenMetric(context);
+  /** @param {Row | Group} item */
+  const status = (item) =>
+    item instanceof Group
+      ? STATUS_ORDER.find((word) => item.rows.some((row) => row.status === word))
+      : item.status;
+  const counter = {
+    width: 26 + 7 * String(rows.length).length,
+    grow: 0,
+    numeric: true,
+    descendingFirst: false,
+  };
+  const columns = [
+    textColumn("row", "#", String, { ...counter, style: "etx-dim", help: "Row, in execution order" }),
+    compared && {
+      key: "status",
+      label: "Status",
+      width: 96,
+      cell: (/** @type {Row} */ row) => statusLabel(status(row)),
+    },
+    varying.has("method") && textColumn("method", "Method", String, { width: 64, grow: 1 }),
+    varying.has("run") && textColumn("run", "Run", String, { ...counter, width: 46 }),
+    !compared && textColumn("instruction", "Instr.", String, { ...counter, width: 56 }),
+    open ? treeColumn(open) : textColumn("op", "Operator", shortOp, { grow: 3 }),
+    !open && textColumn("module", "Module", String, { grow: 4, style: "etx-code" }),
+    rows.some((row) => row.source) &&
+      textColumn("source", "Source", shortSource, { grow: 3, style: "etx-dim" }),
+    varying.has("backend") &&
+      textColumn("backend", "Backend", (name) => name.replace(/(.)Backend$/, "$1"), {
+        width: 72,
+        style: "etx-dim",
+      }),
+    compared &&
+      metric.own &&
+      errorColumn(metric, metric.own, "Own", "Against the reference run from the nearest logged tensors"),
+    compared &&
+      errorColumn(
+        metric,
+        metric.key,
+        metric.own ? "Accumulated" : metric.label,
+        "Against the reference run from the model's inputs",
+      ),
+  ];
+  return columns.filter((column) => typeof column === "object" && column !== null);
+}

@@ -1,0 +1,89 @@
+import { csvButton } from "./csv.js";
+import { card, fill, h } from "./dom.js";
+import { filters } from "./filters.js";
+import { counted, formatInteger } from "./format.js";
+import { Grid } from "./grid.js";
+import { Group, ancestry, moduleTree } from "./module_tree.js";
+import { STATUS_ORDER, nodeColumns } from "./node_columns.js";
+import { sorted } from "./sorting.js";
+
+/** @param {Context} context */
+export function nodeTable(context) {
+  const { model, store, signal } = context;
+  const { controls, clear } = filters(context);
+  const varying = new Set(
+    ["method", "run", "backend"].filter((key) => model.rows.some((row) => row[key] !== model.rows[0][key])),
+  );
+  /** @type {Set<string> | null} */
+  let open = null;
+  let ordered = model.rows;
+
+  const grid = new Grid({
+    label: "Nodes",
+    signal,
+    isSelected: (item) => item.row === store.state.row,
+    onPick: (item) => item instanceof Group || store.select(item.row),
+    onAct: toggleGroup,
+    onSort: refresh,
+  });
+  const footer = h("footer");
+  const grouping = h(
+    "button",
+    { class: "etx-button", "aria-pressed": "false", onclick: toggleTree },
+    "Module tree",
+  );
+
+  function refresh() {
+    const { visible } = store.state;
+    const { order } = grid;
+    /** @param {Row} row */
+    const valueOf = (row) =>
+      order?.key === "status" ? STATUS_ORDER.indexOf(row.status ?? "") : row[order?.key ?? "row"];
+    ordered = order ? sorted(visible, valueOf, order.descending) : visible;
+    grid.show(nodeColumns(context, open, varying), open ? moduleTree(ordered, open) : ordered);
+    const filtered = visible.length < model.rows.length;
+    fill(
+      footer,
+      h("span", {}, filtered && `${formatInteger(visible.length)} of `, counted(model.rows.length, "row")),
+      filtered && h("button", { class: "etx-link", onclick: clear }, "Clear filters"),
+      h("span", { class: "etx-push" }, open ? "↑ ↓ move, ← → fold" : "↑ ↓ move"),
+      grouping,
+      csv,
+    );
+  }
+
+  function followSelection() {
+    const { row } = model.selected(store.state);
+    const closed = ancestry(row?.module ?? "").filter((path) => open && !open.has(path));
+    for (const path of closed) open?.add(path);
+    if (closed.length) refresh();
+    grid.followSelection();
+  }
+
+  function toggleTree() {
+    open = open ? null : new Set();
+    grouping.setAttribute("aria-pressed", String(Boolean(open)));
+    refresh();
+    followSelection();
+    grid.element.focus({ preventScroll: true });
+  }
+
+  /**
+   * @param {Row | Group} item
+   * @param {string} key
+   */
+  function toggleGroup(item, key) {
+    if (!open || (!(item instanceof Group) && key !== "ArrowLeft")) return;
+    const path = item instanceof Group ? item.path : item.module;
+    if (key === "ArrowLeft" || (key !== "ArrowRight" && open.has(path))) open.delete(path);
+    else open.add(path);
+    refresh();
+    grid.moveCursor(grid.items.findIndex((other) => other.path === path));
+  }
+
+  const keys = ["row", ...model.page.rows.columns.map(([key]) => key)];
+  const csv = csvButton("nodes", keys, () => ordered);
+  store.watch(["visible", "metric"], refresh);
+  store.watch(["row"], followSelection);
+  return card("table", controls, grid.element, footer);
+}

@@ -1,0 +1,119 @@
+import { csvButton } from "./csv.js";
+import { card, fill, h, searchBox } from "./dom.js";
+import {
+  counted,
+  formatBytes,
+  formatError,
+  formatInteger,
+  formatNumber,
+  formatPercent,
+  formatText,
+  shortSource,
+  statusLabel,
+} from "./format.js";
+import { Grid, ROW_HEIGHT } from "./grid.js";
+import { records } from "./model.js";
+import { sorted } from "./sorting.js";
+
+/** @typedef {{cells: Record<string, any>, targets: Row[]}} Item */
+
+const MOST_LINES = 14;
+/** @type {Record<string, (value: any) => string>} */
+const NUMBER_FORMATS = {
+  integer: formatInteger,
+  number: formatNumber,
+  error: formatError,
+  percent: formatPercent,
+  bytes: formatBytes,
+};
+
+/**
+ * @param {TableSection["columns"][number]} column
+ * @param {Item[]} items
+ * @returns {import("./grid.js").GridColumn}
+ */
+function gridColumn({ key, label, kind, bar }, items) {
+  const numeric = kind in NUMBER_FORMATS;
+  const format =
+    NUMBER_FORMATS[kind] ?? (kind === "source" ? (value) => shortSource(formatText(value)) : formatText);
+  const longest = Math.max(0, ...items.slice(0, 200).map(({ cells }) => format(cells[key]).length));
+  const largest = items.reduce(
+    (most, { cells }) => (Number.isFinite(cells[key]) ? Math.max(most, Math.abs(cells[key])) : most),
+    0,
+  );
+  const fitting = Math.max(
+    6.5 * (label || key).length + 30,
+    7.2 * Math.min(longest, 16) + (kind === "status" ? 40 : 20),
+  );
+  return {
+    key,
+    label: label || key,
+    numeric,
+    width: fitting,
+    grow: numeric ? (bar ? 12 : 6) : Math.min(Math.max(longest, 8), 70),
+    style: kind === "code" ? "etx-code" : kind === "source" ? "etx-dim" : "",
+    cell: ({ cells }) => (kind === "status" ? statusLabel(cells[key]) : format(cells[key])),
+    tooltip: ({ cells }) => formatText(cells[key]),
+    bar: bar ? ({ cells }) => Math.abs(cells[key]) / largest : undefined,
+  };
+}
+
+/**
+ * @param {Context} context
+ * @param {TableSection} section
+ */
+export function tabTable({ model, store, signal }, section) {
+  /** @type {Item[]} */
+  const items = records(section.rows).map((cells, at) => ({
+    cells,
+    targets: model.linked(section.links[at]),
+  }));
+  const columns = section.columns.map((column) => gridColumn(column, items));
+  /** @param {Item} item */
+  const open = ({ targets }) => targets.length && store.set({ row: targets[0].row, node: null, tab: "" });
+  if (items.some(({ targets }) => targets.length)) {
+    /** @param {Item} item */
+    const cell = (item) =>
+      item.targets.length > 0 &&
+      h("button", { class: "etx-link", tabindex: -1, onclick: () => open(item) }, "Node ›");
+    columns.push({ key: "", label: "", width: 66, cell, tooltip: () => "Show in the Nodes tab" });
+  }
+  /** @type {string[]} */
+  let words = [];
+  const count = h("span", { class: "etx-dim" });
+  const grid = new Grid({
+    label: section.title || "Table",
+    signal,
+    isSelected: (/** @type {Item} */ { targets }) => targets.some(({ row }) => row === store.state.row),
+    onPick: (/** @type {Item} */ { targets }) => targets.length && store.select(targets[0].row),
+    onAct: (item, key) => key === "Enter" && open(item),
+    onSort: refresh,
+  });
+  grid.element.style.maxHeight = `${(MOST_LINES + 1.5) * ROW_HEIGHT}px`;
+
+  function refresh() {
+    const { order } = grid;
+    const found = items.filter(({ cells }) =>
+      words.every((word) => Object.values(cells).join(" ").toLowerCase().includes(word)),
+    );
+    grid.show(columns, order ? sorted(found, ({ cells }) => cells[order.key], order.descending) : found);
+    fill(count, words.length > 0 && `${formatInteger(found.length)} of `, counted(items.length, "row"));
+  }
+
+  const search = searchBox("Search", (typed) => {
+    words = typed;
+    refresh();
+  });
+  const keys = section.columns.map(({ key }) => key);
+  const csv = csvButton(section.title || "table", keys, () => grid.items.map(({ cells }) => cells));
+  refresh();
+  store.watch(["row"], () => grid.draw());
+  const header = [
+    section.title && h("h3", {}, section.title),
+    count,
+    h("span", { class: "etx-push" }),
+    items.length > MOST_LINES && search,
+    csv,
+  ];
+  return card("section", header, grid.element);
+}

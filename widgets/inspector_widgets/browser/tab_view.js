@@ -1,0 +1,95 @@
+import { card, fill, h, switcher } from "./dom.js";
+import { Plot } from "./plot.js";
+import { tabTable } from "./tab_table.js";
+
+/** @param {TextSection} section */
+function text({ title, paragraphs, tone, preformatted }) {
+  if (preformatted) return card("section", title && h("h3", {}, title), h("pre", {}, paragraphs.join("\n")));
+  const style = tone === "plain" ? null : `etx-note etx-note-${tone}`;
+  return h(
+    "div",
+    { class: "etx-text" },
+    title && h("h3", {}, title),
+    paragraphs.map((line) => h("p", { class: style }, line)),
+  );
+}
+
+/** @param {FiguresSection} section */
+function keyFigures({ title, figures }) {
+  const entries = figures.map(({ label, value, detail, tone }) =>
+    h(
+      "div",
+      {},
+      h("dt", {}, label),
+      h("dd", { class: tone !== "plain" && `etx-${tone}` }, value),
+      detail && h("small", {}, detail),
+    ),
+  );
+  return card("section", title && h("h3", {}, title), h("dl", { class: "etx-key-figures" }, entries));
+}
+
+/**
+ * @param {Context} context
+ * @param {PlotSection} section
+ */
+function plot(context, { title, figure, height, links }) {
+  const { model, store } = context;
+  const opener = h("button", { class: "etx-link etx-push", onclick: () => store.set({ tab: "" }) });
+  const chart = new Plot(context, {
+    plotly_click({ points: [{ customdata }] }) {
+      const [row] = model.linked(links[customdata?.[0] ?? customdata]);
+      if (!row) return;
+      store.select(row.row);
+      fill(opener, `Show ${row.module || row.op} in Nodes ›`);
+    },
+  });
+  store.watch(["row"], () => fill(opener));
+  chart.element.style.height = `${height}px`;
+  chart.show(figure);
+  return card("section", title && [h("h3", {}, title), opener], chart.element);
+}
+
+/**
+ * @param {Context} context
+ * @param {Section} section
+ */
+function content(context, section) {
+  if (section.type === "text") return text(section);
+  if (section.type === "figures") return keyFigures(section);
+  return section.type === "table" ? tabTable(context, section) : plot(context, section);
+}
+
+/**
+ * Draws a tab that Python described (tabs.py). A group is built when it is first opened.
+ * @param {Context} context
+ * @param {Tab} tab
+ */
+export function tabView(context, tab) {
+  const { store } = context;
+  const sections = tab.sections.filter((section) => section.type !== "text" || section.paragraphs.length);
+  /** @param {string} group */
+  function page(group) {
+    const elements = sections
+      .filter((section) => section.group === group)
+      .map((section) => {
+        const element = content(context, section);
+        element.classList.toggle("etx-half", section.half);
+        if (section.caption) element.append(h("p", { class: "etx-caption" }, section.caption));
+        return element;
+      });
+    return h("div", { class: "etx-sections" }, elements);
+  }
+  const groups = [...new Set(sections.map(({ group }) => group))].filter(Boolean);
+  if (!groups.length) return page("");
+
+  const navigation = switcher("etx-segments", groups, groups[0], (group) => store.set({ group }));
+  const slot = h("div");
+  const pages = new Map();
+  store.watch(["group"], () => {
+    const group = groups.includes(store.state.group) ? store.state.group : groups[0];
+    if (!pages.has(group)) pages.set(group, slot.appendChild(page(group)));
+    for (const [name, element] of pages) element.hidden = name !== group;
+    navigation.press(group);
+  });
+  return h("div", { class: "etx-stack" }, page(""), groups.length > 1 && navigation, slot);
+}

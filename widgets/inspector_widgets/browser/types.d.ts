@@ -1,0 +1,185 @@
+// The documents that Python writes (payload.py, inspector/views/tensor_detail.py), and the front end's state.
+
+interface Columns {
+  count: number;
+  columns: [string, any[]][];
+}
+
+/** A logged tensor, or an instruction where there is no diff. Metrics are further keys. */
+interface Row {
+  row: number;
+  method: string;
+  run?: number;
+  instruction: number;
+  op: string;
+  module: string;
+  backend: string;
+  source?: string;
+  status?: "ok" | "culprit" | "inherited" | "unchecked";
+  edge_nodes: string[];
+  aten_nodes: string[];
+  [column: string]: any;
+}
+
+interface GraphNode {
+  name: string;
+  op: string;
+  kind: "operator" | "input" | "weight";
+  inputs: number[];
+  outputs: string[];
+  handle: number | null;
+  aten_node: string | null;
+  module: string;
+  source: string;
+  frames: number[];
+  instruction: number | null;
+  backend: string;
+  delegated: boolean;
+}
+
+interface Frame {
+  file: string;
+  line: number;
+  function: string;
+  text: string;
+}
+
+interface Link {
+  aten_node?: string | null;
+  instruction?: number | null;
+  method?: string | null;
+  run?: number | null;
+  row?: number | null;
+}
+
+interface Figure {
+  data: any[];
+  layout: any;
+}
+
+interface SectionBase {
+  title: string;
+  caption: string;
+  group: string;
+  half: boolean;
+}
+interface TextSection extends SectionBase {
+  type: "text";
+  paragraphs: string[];
+  tone: string;
+  preformatted: boolean;
+}
+interface FiguresSection extends SectionBase {
+  type: "figures";
+  figures: { label: string; value: string; detail: string; tone: string }[];
+}
+interface TableSection extends SectionBase {
+  type: "table";
+  columns: { key: string; label: string; kind: string; bar: boolean }[];
+  rows: Columns;
+  links: (Link | null)[];
+}
+interface PlotSection extends SectionBase {
+  type: "plot";
+  figure: Figure;
+  height: number;
+  links: (Link | null)[];
+}
+type Section = TextSection | FiguresSection | TableSection | PlotSection;
+
+interface Tab {
+  title: string;
+  sections: Section[];
+}
+
+interface Page {
+  title: string;
+  summary: string;
+  verdict: "match" | "diverged" | "inconclusive" | null;
+  notes: string[];
+  checked: number;
+  total: number;
+  rows: Columns;
+  culprits: number[];
+  custom_metrics: string[];
+  graphs: [string, Columns][];
+  frames: Frame[];
+  tabs: Tab[];
+  left_out?: { tensors: string; source: string };
+}
+
+/** One slice as base64 arrays. Where a cell stands for a block, `offsets` says which element it shows. */
+interface Plane {
+  index: number;
+  start: number;
+  grid: [number, number];
+  block: [number, number];
+  wrapped: boolean;
+  bytes: 4 | 8;
+  offsets: string | null;
+  device: string;
+  reference: string | null;
+}
+
+interface Histogram {
+  low: number;
+  width: number;
+  counts: Record<string, number[]>;
+  nonfinite: Record<string, number>;
+}
+
+/** The device's tensor against one reference. Unless `compared`, it has only `planes` and `values`. */
+interface TensorView {
+  compared: boolean;
+  planes: Plane[];
+  values: Histogram;
+  differing: number;
+  differences: Histogram;
+  channels: { axis: number; step: number; max: number[]; mean: number[]; nonfinite: number[] }[];
+  magnitude: { magnitude: number[]; mean: number[]; max: number[]; at_zero: number };
+  worst: { at: number; device: any; reference: any }[];
+}
+
+interface Overview {
+  shape: number[];
+  slice_axes: number[];
+  views: Record<string, TensorView>;
+  note: string;
+}
+
+/** The part of the state that a host keeps: in the URL fragment, or in a trait. */
+interface Place {
+  row: number | null;
+  /** A graph node of the row that has no row of its own, such as one inside a delegate. */
+  node: string | null;
+  tab: string;
+  group: string;
+}
+
+interface State extends Place {
+  metric: string;
+  /** The rows that pass the search and the filters, in execution order. */
+  visible: Row[];
+  dark: boolean;
+}
+
+interface Host {
+  page: Page;
+  place: Partial<Place>;
+  onMove(place: Place): void;
+  plotly(): Promise<any>;
+  /** Null for a row that a report left out. */
+  overview(row: number): Promise<Overview | null>;
+  /** Absent in a report, which has only the slices of its overviews. */
+  plane?(row: number, against: string, index: number): Promise<Plane>;
+}
+
+interface Context {
+  host: Host;
+  model: import("./model.js").Model;
+  store: import("./store.js").Store;
+  /** Aborted when the explorer is removed. */
+  signal: AbortSignal;
+}
+
+type Child = Node | string | number | null | undefined | false | Child[];

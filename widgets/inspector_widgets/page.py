@@ -1,0 +1,77 @@
+"""All that the explorer shows, in plain records."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, Protocol
+
+from inspector_widgets.tabs import Tab
+
+Json = dict[str, Any]
+
+
+class Frame(NamedTuple):
+    file: str
+    line: int
+    function: str
+    text: str
+
+
+@dataclass(frozen=True)
+class GraphNode:
+    name: str
+    op: str
+    kind: Literal["operator", "input", "weight"] = "operator"
+    inputs: Sequence[str] = ()
+    outputs: Sequence[str] = ()
+    """Names of values. A row's `value` is one of these."""
+    handle: int | None = None
+    aten_node: str | None = None
+    module: str = ""
+    source: str = ""
+    frames: Sequence[Frame] = ()
+    """Outermost call first."""
+    instruction: int | None = None
+    backend: str = ""
+    delegated: bool = False
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    summary: str = ""
+    verdict: str | None = None
+    """Without one, the rows are instructions and carry no errors."""
+    notes: Sequence[str] = ()
+    checked: int = 0
+    total: int = 0
+    rows: Sequence[Mapping[str, Any]] = ()
+    """In execution order. All have the same keys."""
+    culprits: Sequence[int] = ()
+    custom_metrics: Sequence[str] = ()
+    graphs: Mapping[str, Sequence[GraphNode]] = field(default_factory=dict)
+    tabs: Sequence[Tab] = ()
+    paths: Sequence[str] = ()
+    """Names of the user's files, which a report without source masks wherever they occur."""
+
+
+class TensorDetails(Protocol):
+    """Tensors on demand. `browser/types.d.ts` describes both answers."""
+
+    def overview(self, row: int) -> Json: ...
+
+    def plane(self, row: int, against: str, index: int) -> Json: ...
+
+
+def suspect_rows(page: Page) -> list[int]:
+    """Every row, most suspect first: culprits, then non-finite values, then by accumulated error."""
+
+    def suspicion(number: int) -> tuple[bool, bool, float]:
+        row = page.rows[number]
+        error = row.get("rel_l2")
+        size = -1.0 if error is None else error if error == error else float("inf")
+        return row.get("status") == "inherited", bool(row.get("nonfinite")), size
+
+    others = sorted(set(range(len(page.rows))) - set(page.culprits))
+    return [*page.culprits, *sorted(others, key=suspicion, reverse=True)]
