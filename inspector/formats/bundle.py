@@ -73,7 +73,7 @@ def _value(holder: Table, notes: list[str]) -> BundledValue:
     value: BundledValue = None
     match kind:
         case 1:
-            value = _tensor(table, notes)
+            value = _tensor(table)
         case 2:
             value = table.scalar(0, "q")
         case 3:
@@ -87,23 +87,13 @@ def _value(holder: Table, notes: list[str]) -> BundledValue:
     return value
 
 
-def _tensor(table: Table, notes: list[str]) -> BundledTensor:
+def _tensor(table: Table) -> BundledTensor:
     dtype, sizes, data = dtype_name(table.scalar(0, "b")), table.dimensions(1, "i"), table.blob(2)
     dim_order = table.dimensions(3, "B") or tuple(range(len(sizes)))
     if sorted(dim_order) != list(range(len(sizes))):
         raise table.buffer.damaged(
             f"a tensor of sizes {list(sizes)} has the dimension order {list(dim_order)}"
         )
-    if dtype in ITEM_SIZES:
-        needed = math.prod(sizes) * ITEM_SIZES[dtype]
-        if len(data) < needed:
-            raise table.buffer.damaged(
-                f"a {dtype} tensor of sizes {list(sizes)} has only {len(data):,} bytes"
-            )
-        if len(data) > needed:
-            notes.append(
-                f"{table.buffer.name} has a test tensor that was a view of a larger one. Like the runtime, "
-                "we take the first bytes of its storage, which may be other values. Bundle a clone of it."
-            )
-            data = data[:needed]
+    if dtype in ITEM_SIZES and len(data) != math.prod(sizes) * ITEM_SIZES[dtype]:
+        raise table.buffer.damaged(f"a {dtype} tensor of sizes {list(sizes)} has {len(data):,} bytes")
     return BundledTensor(dtype, sizes, dim_order, data)
