@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from inspector.views.tensor_detail import TensorDetail
+from inspector.views.explorer_tensors import LoadDetails
 from inspector_widgets.page import Page, suspect_rows
 from inspector_widgets.payload import pack
 from inspector_widgets.report import embedded_size, report_html
-
-LoadDetails = Callable[[Sequence[int]], Iterable[tuple[int, TensorDetail]]]
 
 DEFAULT_BUDGET_MB = 6.0
 _CULPRIT_CELLS = 32_768

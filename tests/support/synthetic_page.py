@@ -47,7 +47,12 @@ def synthetic_page(count=40, culprit=12, *, modules=None, **fields):
         nodes.append(GraphNode(name, op, inputs=inputs, outputs=[name], aten_node=f"aten_{number}", **origin))
         rows.append(
             {
-                "method": "forward", "run": 0, "output": 0, "op": op, "value": name, "pairing": "exact",
+                "method": "forward",
+                "run": 0,
+                "output": 0,
+                "op": op,
+                "value": name,
+                "pairing": "exact",
                 **shared,
                 "debug_handles": [number + 1],
                 "edge_nodes": [*inputs[:delegated], name],

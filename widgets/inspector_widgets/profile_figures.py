@@ -23,7 +23,7 @@ _COLORS = {
     "other": BLUE,
 }
 _LEGEND = {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "traceorder": "normal"}
-_EDGE = {"color": "rgba(255,255,255,0.55)", "width": 0.5}
+_EDGE = {"color": "rgba(20,24,32,0.45)", "width": 0.6}
 
 
 def _figure(data: list[dict[str, Any]], **layout: Any) -> Figure:
@@ -42,6 +42,7 @@ def _named_rows(labels: Sequence[str]) -> dict[str, Any]:
         "ticktext": [plot_label(label) for label in short],
         "range": [len(labels) - 0.5, -0.5],
         "automargin": True,
+        "ticklabelstandoff": 8,
         "showgrid": False,
         "zeroline": False,
         "fixedrange": True,
@@ -105,6 +106,7 @@ def icicle_figure(parts: Rows) -> Figure:
         "marker": {"colors": [_COLORS.get(part["kind"], PURPLE) for part in parts], "line": {"width": 0}},
         "leaf": {"opacity": 1},
         "maxdepth": 7,
+        "outsidetextfont": {"color": "white", "size": 12},
         "textfont": {"size": 12},
         **_columns(parts, range(len(parts)), values="self"),
     }

@@ -44,6 +44,13 @@ function tabs(context) {
   return [titles.length > 1 && bar, slot];
 }
 
+/** JupyterLab would take `d d` as an order to delete the cell. Ctrl+S and Shift+Enter still reach it. @param {KeyboardEvent} event */
+function keepPlainKeys(event) {
+  const meantForHost =
+    event.ctrlKey || event.metaKey || event.altKey || (event.shiftKey && event.key === "Enter");
+  if (!meantForHost) event.stopPropagation();
+}
+
 /**
  * Draws the explorer into an element. The notebook widget and the report both start here.
  * @param {HTMLElement} parent
@@ -72,8 +79,7 @@ export function mount(parent, host) {
   }
   moveTo(host.place);
 
-  // The attribute keeps JupyterLab's shortcuts, such as `d d`, from seeing our keys.
-  const root = h("div", { class: "etx tex2jax_ignore mathjax_ignore", "data-lm-suppress-shortcuts": true });
+  const root = h("div", { class: "etx tex2jax_ignore mathjax_ignore", onkeydown: keepPlainKeys });
   fill(parent, root);
   followTheme(parent, lifetime.signal, (dark) => store.set({ dark }));
   store.watch(["dark"], () => root.classList.toggle("etx-dark", store.state.dark));

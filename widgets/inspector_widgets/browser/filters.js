@@ -15,11 +15,10 @@ const MOST_MODULES = 300;
 
 /** The levels of the module tree that fit in a menu. The search box reaches the rest. @param {string[]} modules */
 function moduleChoices(modules) {
-  let paths = [...new Set(modules.flatMap(ancestry))];
-  for (let depth = 8; depth > 0 && paths.length > MOST_MODULES; depth--) {
-    paths = paths.filter((path) => path.split(".").length <= depth);
-  }
-  return paths;
+  const paths = new Set(modules.flatMap(ancestry));
+  const depths = [...paths].map((path) => path.split(".").length);
+  const tooDeep = Math.max(2, depths.toSorted((a, b) => a - b)[MOST_MODULES] ?? Infinity);
+  return [...paths].filter((_, at) => depths[at] < tooDeep);
 }
 
 /** The search box, and a menu for each field in which rows differ. @param {Context} context */

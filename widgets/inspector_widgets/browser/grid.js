@@ -177,6 +177,5 @@ export class Grid {
       this.#options.onAct?.(item, event.key);
     else return;
     event.preventDefault();
-    event.stopPropagation();
   }
 }

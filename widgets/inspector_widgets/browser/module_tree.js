@@ -17,8 +17,11 @@ export class Group {
 
 /** `a.b.c` gives `a`, `a.b` and `a.b.c`. @param {string} module */
 export function ancestry(module) {
-  const parts = module ? module.split(".") : [];
-  return parts.map((_, at) => parts.slice(0, at + 1).join("."));
+  const paths = [];
+  for (let dot = module.indexOf(".", 1); dot > 0; dot = module.indexOf(".", dot + 1))
+    paths.push(module.slice(0, dot));
+  if (module) paths.push(module);
+  return paths;
 }
 
 /**

@@ -20,7 +20,7 @@ const ofRow = (read) => (item) => (item instanceof Group ? "" : read(item));
  */
 function textColumn(key, label, shorten = String, more = {}) {
   const cell = ofRow((row) => shorten(formatText(row[key])));
-  return { key, label, width: 84, grow: 2, cell, tooltip: ofRow((row) => formatText(row[key])), ...more };
+  return { key, label, width: 66, grow: 2, cell, tooltip: ofRow((row) => formatText(row[key])), ...more };
 }
 
 /**
@@ -75,7 +75,7 @@ function errorColumn(metric, key, label, help) {
     key,
     label,
     help,
-    width: own ? 84 : 104,
+    width: own ? 74 : 104,
     numeric: true,
     descendingFirst: !metric.largerIsBetter,
     style: own ? "etx-own" : "",
@@ -109,7 +109,7 @@ export function nodeColumns(context, open, varying) {
     compared && {
       key: "status",
       label: "Status",
-      width: 96,
+      width: 92,
       cell: (/** @type {Row} */ row) => statusLabel(status(row)),
     },
     varying.has("method") && textColumn("method", "Method", String, { width: 64, grow: 1 }),
@@ -122,6 +122,7 @@ export function nodeColumns(context, open, varying) {
     varying.has("backend") &&
       textColumn("backend", "Backend", (name) => name.replace(/(.)Backend$/, "$1"), {
         width: 72,
+        grow: 1,
         style: "etx-dim",
       }),
     compared &&

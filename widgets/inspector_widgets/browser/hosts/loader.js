@@ -31,10 +31,14 @@ export async function loadApp(packed) {
   return import(link("app.js"));
 }
 
-/** @param {BlobPart} packed */
-export async function loadPlotly(packed) {
+/**
+ * @param {BlobPart} packed
+ * @param {Promise<unknown>} [needed] Unpacking starts at once. Running it blocks the page, and waits for this.
+ */
+export async function loadPlotly(packed, needed) {
   // Handing the bundle a `module` keeps it away from a page's require.js.
   const before = "const module = { exports: {} }, exports = module.exports, define = undefined;\n";
   const url = moduleUrl([before, await inflate(packed).blob(), "\n;export default module.exports;"]);
+  await needed;
   return (await import(url)).default;
 }

@@ -29,14 +29,17 @@ function writeFragment(place) {
 
 const root = /** @type {HTMLElement} */ (document.getElementById("explorer"));
 try {
+  let needPlotly = () => {};
+  const plotly = loadPlotly(block("plotly"), new Promise((resolve) => (needPlotly = () => resolve(null))));
   const [app, page] = await Promise.all([loadApp(block("code")), inflate(block("page")).json()]);
-  /** @type {Promise<any> | undefined} */
-  let plotly;
   const explorer = app.mount(root, {
     page,
     place: placeInFragment(),
     onMove: writeFragment,
-    plotly: () => (plotly ??= loadPlotly(block("plotly"))),
+    plotly() {
+      needPlotly();
+      return plotly;
+    },
     overview: async (row) =>
       document.getElementById(`tensor-${row}`) ? inflate(block(`tensor-${row}`)).json() : null,
   });
