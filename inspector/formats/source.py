@@ -20,20 +20,30 @@ class Source:
     name: str
     data: memoryview = field(repr=False)
     path: Path | None = None
+    # Where `data` starts in the mapped file, for a part of one.
+    base: int = 0
 
     def __len__(self) -> int:
         return len(self.data)
 
+    @property
+    def file_name(self) -> str:
+        return self.name.replace("\\", "/").rpartition("/")[2]
+
     def stream(self) -> IO[bytes]:
         return io.BufferedReader(_ViewReader(self.data))
+
+    def part(self, name: str, start: int, length: int) -> Source:
+        return Source(name, self.data[start : start + length], base=self.base + start)
 
     def release_pages(self, start: int, length: int) -> None:
         """Let the system take back mapped pages, so that a huge file does not stay resident."""
         mapping = self.data.obj
-        if isinstance(mapping, mmap.mmap) and len(mapping) == len(self) and hasattr(mmap, "MADV_DONTNEED"):
-            first = start - start % mmap.PAGESIZE
-            if length > 0 and first < len(mapping):
-                mapping.madvise(mmap.MADV_DONTNEED, first, length + start - first)
+        if isinstance(mapping, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+            lead = (self.base + start) % mmap.PAGESIZE
+            first = self.base + start - lead
+            if length > 0 and 0 <= first < len(mapping):
+                mapping.madvise(mmap.MADV_DONTNEED, first, length + lead)
 
 
 SourceLike = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Source
@@ -66,7 +76,9 @@ def _map_file(path: Path) -> Source:
     except FileNotFoundError:
         raise InspectorError(f"{path} does not exist. Check the path.") from None
     except OSError as error:
-        raise InspectorError(f"{path} cannot be read: {error.strerror}. Check the path and its rights.") from None
+        raise InspectorError(
+            f"{path} cannot be read: {error.strerror}. Check the path and its rights."
+        ) from None
 
 
 def _read_open_file(file: IO[bytes], label: str) -> Source:
@@ -80,7 +92,9 @@ def _read_open_file(file: IO[bytes], label: str) -> Source:
             file.seek(0)
         return Source(name, memoryview(file.read()))
     except (OSError, ValueError) as error:
-        raise InspectorError(f"{name} cannot be read: {error}. Pass a file that is open for reading.") from None
+        raise InspectorError(
+            f"{name} cannot be read: {error}. Pass a file that is open for reading."
+        ) from None
 
 
 class _ViewReader(io.RawIOBase):
