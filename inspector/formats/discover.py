@@ -1,0 +1,186 @@
+"""Sorts any mix of files, folders, zips and objects into roles."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from inspector.errors import InspectorError
+from inspector.formats import recognize as kinds
+from inspector.formats.bundle import read_bundle
+from inspector.formats.captured_runs import read_captured_runs
+from inspector.formats.cases import CASE_FILE
+from inspector.formats.etdump import read_dump
+from inspector.formats.etrecord import Record
+from inspector.formats.files import Files
+from inspector.formats.in_memory import is_executorch_object, serialize
+from inspector.formats.program import read_program
+from inspector.formats.serial_log import read_serial_log
+from inspector.formats.source import Source, open_source
+
+_ROLES = {
+    "record": (kinds.RECORD,),
+    "dump": (kinds.DUMP, kinds.SERIAL_LOG),
+    "program": (kinds.PROGRAM, kinds.BUNDLE),
+}
+
+
+def discover(given: Sequence[Any], named: Mapping[str, Any], inputs: Any = None) -> Files:
+    """`named` maps "record", "dump", "debug_buffer" and "program" to what overrides those in `given`."""
+    sorter = _Sorter()
+    for item in _each(given):
+        sorter.add(item)
+    for role, item in named.items():
+        if item is not None:
+            sorter.name(role, item)
+    files = sorter.read()
+    if inputs is not None:
+        files.inputs = open_inputs(inputs)
+    if not (files.record or files.dumps or files.program):
+        where = ", ".join(
+            str(item) if isinstance(item, str | os.PathLike) else "the given data" for item in _each(given)
+        )
+        raise InspectorError(
+            f"No ETRecord, ETDump or program was {'found in ' + where if where else 'given'}. "
+            "Pass the folder or the files that export and the device wrote."
+        )
+    return files
+
+
+def _each(given: Iterable[Any]) -> list[Any]:
+    return [item for entry in given for item in (entry if isinstance(entry, list | tuple) else [entry])]
+
+
+def open_inputs(inputs: Any) -> Any:
+    """Inputs with each path, and each open file, as a source."""
+    if isinstance(inputs, str | os.PathLike | bytes | bytearray) or hasattr(inputs, "read"):
+        return open_source(inputs, "the given inputs")
+    if type(inputs) in (list, tuple):
+        return type(inputs)(map(open_inputs, inputs))
+    return {key: open_inputs(item) for key, item in inputs.items()} if type(inputs) is dict else inputs
+
+
+class _Sorter:
+    def __init__(self) -> None:
+        self._files = Files()
+        self._sources: list[tuple[Source, str]] = []
+        self._loose_tensors: list[Source] = []
+
+    def add(self, item: Any) -> None:
+        if is_executorch_object(item):
+            self._sources += self._from_object(item)
+        elif isinstance(item, str | os.PathLike) and Path(item).expanduser().is_dir():
+            self._add_found(kinds.files_in_folder(Path(item).expanduser()))
+        else:
+            self._add_file(open_source(item))
+
+    def _from_object(self, item: Any) -> list[tuple[Source, str]]:
+        sources, cases = serialize(item)
+        self._files.given_cases += cases
+        return [(source, kinds.recognize(source)) for source in sources]
+
+    def _add_file(self, source: Source) -> None:
+        kind = kinds.recognize(source)
+        kinds.refuse_if_misnamed(source, kind)
+        if kind == kinds.ARCHIVE:
+            self._add_found(kinds.files_in_zip(source))
+        elif kind == kinds.EMPTY:
+            raise InspectorError(f"{source.name} is empty. Copy the file again.")
+        elif kind == kinds.TENSORS:
+            is_case = CASE_FILE.fullmatch(source.file_name)
+            (self._files.found_tensors if is_case else self._loose_tensors).append(source)
+        elif kind == kinds.UNKNOWN:
+            self._files.named_buffers.append(source)
+        else:
+            # A shell pattern brings other files along, and those are passed over as in a folder.
+            self._sources.append((source, kind))
+
+    def _add_found(self, found: list[tuple[Source, str]]) -> None:
+        for source, kind in found:
+            if kind in (kinds.UNKNOWN, kinds.EMPTY):
+                self._files.found_buffers.append(source)
+            elif kind == kinds.TENSORS:
+                self._files.found_tensors.append(source)
+            else:
+                self._sources.append((source, kind))
+
+    def name(self, role: str, item: Any) -> None:
+        if role == "debug_buffer":
+            source = open_source(item, "the given debug buffer")
+            if (kind := kinds.recognize(source)) in kinds.EXECUTORCH_KINDS:
+                raise kinds.wrong_kind(source, kind, "a debug buffer")
+            self._files.named_buffers = [source]
+            return
+        accepted, chosen = _ROLES[role], []
+        for each in _each([item]):
+            if is_executorch_object(each):
+                offered = self._from_object(each)
+                present = {kind for _, kind in self._sources}
+                self._sources += [pair for pair in offered if pair[1] not in (*accepted, *present)]
+                offered = [pair for pair in offered if pair[1] in accepted] or offered[:1]
+            else:
+                source = open_source(each, f"the given {role}")
+                offered = [(source, kinds.recognize(source))]
+            chosen += offered
+        for source, kind in chosen:
+            if kind not in accepted:
+                raise kinds.wrong_kind(source, kind, accepted[0])
+        self._sources = [pair for pair in self._sources if pair[1] not in accepted] + chosen
+
+    def read(self) -> Files:
+        files = self._files
+        self._refuse_unreadable()
+        if record := self._only(kinds.RECORD, "--record"):
+            files.record = Record(record)
+        if bundle := self._only(kinds.BUNDLE, "--program"):
+            files.bundle = read_bundle(bundle)
+            files.program, files.program_source = files.bundle.program, files.bundle.program_source
+        if program := self._only(kinds.PROGRAM, "--program"):
+            if bundle and files.program_source and files.program_source.data[: len(program)] != program.data:
+                raise _two_candidates(program, bundle, kinds.PROGRAM, "--program")
+            files.program, files.program_source = read_program(program), program
+        if captured := self._only(kinds.CAPTURED_RUNS, "--inputs"):
+            files.captured = read_captured_runs(captured)
+        for source in self._all(kinds.DUMP):
+            files.dump_sources[read_dump(source)] = source
+        for log in self._all(kinds.SERIAL_LOG):
+            self._read_log(log)
+        files.named_buffers = _distinct(files.named_buffers)
+        files.inputs = self._loose_tensors or None
+        return files
+
+    def _read_log(self, log: Source) -> None:
+        files, given = self._files, bool(self._files.named_buffers)
+        for dump, buffer in read_serial_log(log):
+            # People keep the log beside the files that they decoded from it.
+            if not any(dump.data == known.data for known in files.dump_sources.values()):
+                files.dump_sources[read_dump(dump)] = dump
+                files.named_buffers += [buffer] if buffer is not None and not given else []
+
+    def _refuse_unreadable(self) -> None:
+        present = {kind for _, kind in self._sources}
+        for source in (*self._files.named_buffers, *self._files.found_buffers):
+            expected = kinds.expected_kind(source)
+            if expected and expected not in present:
+                raise kinds.wrong_kind(source, kinds.UNKNOWN, expected)
+
+    def _all(self, kind: str) -> list[Source]:
+        return _distinct([source for source, found in self._sources if found == kind])
+
+    def _only(self, kind: str, flag: str) -> Source | None:
+        sources = self._all(kind)
+        if len(sources) > 1:
+            raise _two_candidates(sources[0], sources[1], kind, flag)
+        return sources[0] if sources else None
+
+
+def _distinct(sources: list[Source]) -> list[Source]:
+    return list({source.path.resolve() if source.path else id(source): source for source in sources}.values())
+
+
+def _two_candidates(first: Source, second: Source, kind: str, flag: str) -> InspectorError:
+    return InspectorError(
+        f"Both {first.name} and {second.name} are {kind}. Name one with {flag}, or {flag[2:]}= in Python."
+    )

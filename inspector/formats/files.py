@@ -1,0 +1,98 @@
+"""All that the user gave, sorted by role."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from inspector.errors import InspectorError
+from inspector.formats.bundle import Bundle
+from inspector.formats.captured_runs import CapturedRuns, digest
+from inspector.formats.cases import Case, bundled_cases, cases_from_files
+from inspector.formats.debug_buffer import choose_buffer
+from inspector.formats.etdump import Dump
+from inspector.formats.etrecord import Record
+from inspector.formats.program import Program
+from inspector.formats.source import Source
+
+
+@dataclass(eq=False)
+class Files:
+    record: Record | None = None
+    # Every dump, with the bytes that it was read from.
+    dump_sources: dict[Dump, Source] = field(default_factory=dict)
+    program: Program | None = None
+    program_source: Source | None = None
+    bundle: Bundle | None = None
+    captured: CapturedRuns | None = None
+    # What the user passed as inputs: tensors, containers of them, or sources.
+    inputs: Any = None
+    named_buffers: list[Source] = field(default_factory=list)
+    # Files from folders and zips, whose role is a guess.
+    found_buffers: list[Source] = field(default_factory=list)
+    found_tensors: list[Source] = field(default_factory=list)
+    given_cases: list[Case] = field(default_factory=list)
+
+    @property
+    def dumps(self) -> list[Dump]:
+        return list(self.dump_sources)
+
+    @cached_property
+    def traced_dumps(self) -> list[Dump]:
+        """The dumps that logged tensors, whose timings are therefore distorted."""
+        return [dump for dump in self.dumps if any(block.debug_event_count for block in dump.blocks)]
+
+    @property
+    def timing_dumps(self) -> list[Dump]:
+        return [dump for dump in self.dumps if dump not in self.traced_dumps]
+
+    @property
+    def dump(self) -> Dump | None:
+        """The one dump whose tensors are compared."""
+        if len(self.traced_dumps) > 1:
+            first, second = self.traced_dumps[:2]
+            raise InspectorError(
+                f"Both {first.name} and {second.name} are dumps with tensors. "
+                "Name one with --dump, or dump= in Python."
+            )
+        return next(iter(self.traced_dumps or self.dumps), None)
+
+    @cached_property
+    def debug_buffer(self) -> Source | None:
+        dump = self.dump
+        if dump is None or dump not in self.traced_dumps:
+            return None
+        return choose_buffer(dump, self.named_buffers, self.found_buffers)
+
+    @cached_property
+    def cases(self) -> list[Case]:
+        return self.given_cases or (
+            bundled_cases(self.bundle) if self.bundle else cases_from_files(self.found_tensors)
+        )
+
+    def was_captured(self, dump: Dump) -> bool:
+        """Whether `captured` lists the runs of this very dump."""
+        return (
+            self.captured is not None
+            and len(self.captured.runs) == len(dump.runs)
+            and self.captured.dump_digest == digest(self.dump_sources[dump].data)
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        read = (self.record, *self.dumps, self.bundle, self.program)
+        return list(dict.fromkeys(note for each in read if each is not None for note in each.notes))
+
+    def names(self) -> list[tuple[str, str]]:
+        """(role, name) of each file that is in use."""
+        buffer = self.debug_buffer if len(self.traced_dumps) == 1 else None
+        roles = [
+            ("record", self.record),
+            *(("dump" if dump in self.traced_dumps else "timing dump", dump) for dump in self.dumps),
+            ("debug buffer", buffer),
+            ("program", self.program if not self.bundle or self.program is not self.bundle.program else None),
+            ("bundled program", self.bundle),
+            ("inputs", self.captured),
+        ]
+        return [(role, each.name) for role, each in roles if each is not None]

@@ -1,0 +1,116 @@
+"""Tells what a file is by its content, and lists the files in folders and zips."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from inspector.errors import InspectorError
+from inspector.formats.archive import Archive, is_zip
+from inspector.formats.bundle import is_bundle
+from inspector.formats.captured_runs import is_captured_runs
+from inspector.formats.etdump import is_dump
+from inspector.formats.etrecord import is_record
+from inspector.formats.program import is_program
+from inspector.formats.serial_log import is_serial_log
+from inspector.formats.source import Source, open_source
+from inspector.formats.tensor_files import is_tensor_file
+
+RECORD, DUMP, SERIAL_LOG = "an ETRecord", "an ETDump", "a serial log"
+PROGRAM, BUNDLE = "a program", "a bundled program"
+CAPTURED_RUNS, TENSORS = "the inputs of a capture", "a file of tensors"
+ARCHIVE, OTHER, EMPTY, UNKNOWN = "a zip", "a file of another kind", "empty", "of no known format"
+EXECUTORCH_KINDS = (RECORD, DUMP, SERIAL_LOG, PROGRAM, BUNDLE)
+
+_OTHER_MAGIC = (
+    b"\x89PNG\r\n",
+    b"%PDF-",
+    b"\x7fELF\x02",
+    b"\x7fELF\x01",
+    b"GIF89a",
+    b"\x1f\x8b\x08\x00",
+    b"\x1f\x8b\x08\x08",
+)
+_TEXT_BYTES = bytes([9, 10, 13, 27, *range(32, 127)])
+_EXPECTED_BY_SUFFIX = {".etrecord": RECORD, ".etdp": DUMP, ".etdump": DUMP, ".pte": PROGRAM, ".bpte": BUNDLE}
+_MAX_FOLDER_DEPTH = 3
+
+
+def recognize(source: Source) -> str:
+    if not len(source):
+        return EMPTY
+    tests = (
+        *((RECORD, is_record), (DUMP, is_dump), (PROGRAM, is_program), (BUNDLE, is_bundle)),
+        *((CAPTURED_RUNS, is_captured_runs), (TENSORS, is_tensor_file), (ARCHIVE, is_zip)),
+        *((SERIAL_LOG, is_serial_log), (OTHER, _is_foreign)),
+    )
+    return next((kind for kind, test in tests if test(source)), UNKNOWN)
+
+
+def _is_foreign(source: Source) -> bool:
+    head = bytes(source.data[:1024])
+    if head.startswith(_OTHER_MAGIC) or head[4:8] == b"FT01":
+        return True
+    # Text in any language is mostly ASCII and holds no zero byte. Raw tensors are neither.
+    return b"\0" not in head and len(head.translate(None, _TEXT_BYTES)) <= len(head) // 10
+
+
+def expected_kind(source: Source) -> str | None:
+    return _EXPECTED_BY_SUFFIX.get(Path(source.file_name).suffix.lower())
+
+
+def refuse_if_misnamed(source: Source, kind: str) -> None:
+    """A file called `run.etdp` that is no dump was meant to be one, so it is not passed over."""
+    expected = expected_kind(source)
+    if expected and kind in (EMPTY, OTHER, ARCHIVE):
+        raise wrong_kind(source, kind, expected)
+
+
+def wrong_kind(source: Source, kind: str, expected: str) -> InspectorError:
+    if kind == EMPTY:
+        return InspectorError(f"{source.name} is empty, where {expected} is expected. Copy the file again.")
+    remedy = (
+        "Check the order of the arguments"
+        if kind in EXECUTORCH_KINDS
+        else "Check that this is the right file"
+    )
+    return InspectorError(f"{source.name} is not {expected}: it is {kind}. {remedy}, and that it is whole.")
+
+
+def files_in_folder(folder: Path, depth: int = 0) -> list[tuple[Source, str]]:
+    """The folder's own files. Subfolders and zips count only where it has no ExecuTorch file itself."""
+    try:
+        entries = sorted(path for path in folder.iterdir() if not _is_hidden(path.name))
+    except OSError as error:
+        raise InspectorError(f"{folder} cannot be listed: {error.strerror}. Check its rights.") from None
+    sources = (open_source(path) for path in entries if path.is_file() and os.access(path, os.R_OK))
+    # A mapping holds a file descriptor, so files of other kinds are let go at once.
+    found = list(_relevant(sources))
+    if any(kind in EXECUTORCH_KINDS for _, kind in found) or depth >= _MAX_FOLDER_DEPTH:
+        return found
+    zips = [source for source, kind in found if kind == ARCHIVE]
+    nested = [files_in_zip(source) for source in zips]
+    nested += [
+        files_in_folder(path, depth + 1) for path in entries if path.is_dir() and not path.is_symlink()
+    ]
+    runs = [each for each in nested if any(kind in EXECUTORCH_KINDS for _, kind in each)]
+    return found + [item for each in runs for item in each]
+
+
+def files_in_zip(source: Source) -> list[tuple[Source, str]]:
+    archive = Archive(source)
+    names = [name for name in archive.names if not any(map(_is_hidden, name.split("/")))]
+    return list(_relevant(archive.member(name) for name in names))
+
+
+def _relevant(sources: Iterator[Source]) -> Iterator[tuple[Source, str]]:
+    for source in sources:
+        kind = recognize(source)
+        refuse_if_misnamed(source, kind)
+        if kind != OTHER:
+            yield source, kind
+
+
+def _is_hidden(name: str) -> bool:
+    return (name.startswith(".") and name not in (".", "..")) or name in ("__MACOSX", "__pycache__")
