@@ -1,0 +1,122 @@
+"""Every metric of one tensor against another, from one pass in float64."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import torch
+
+NAMES = ("max_abs", "mean_abs", "mse", "rel_l2", "cosine", "sqnr_db")
+# Attention masks use the lowest float. Left in the norms, they would hide every other error.
+MASK_MAGNITUDE = 1e30
+_CHUNK = 2**18
+
+
+@dataclass(frozen=True)
+class Metrics:
+    """Sums run over the elements that are finite on both sides. The others agree or are `mismatched`."""
+
+    count: int = 0
+    mismatched: int = 0
+    nonfinite: int = 0
+    reference_nonfinite: int = 0
+    largest_error: float = 0.0
+    reference_peak: float = 0.0
+    error_sum: float = 0.0
+    error_energy: float = 0.0
+    device_energy: float = 0.0
+    reference_energy: float = 0.0
+
+    @property
+    def is_exact(self) -> bool:
+        return not (self.mismatched or self.largest_error)
+
+    @property
+    def error_norm(self) -> float:
+        return math.sqrt(self.error_energy)
+
+    @property
+    def reference_norm(self) -> float:
+        return math.sqrt(self.reference_energy)
+
+    @property
+    def max_abs(self) -> float:
+        return math.inf if self.mismatched else self.largest_error
+
+    @property
+    def mean_abs(self) -> float:
+        return math.inf if self.mismatched else self.error_sum / max(self.count, 1)
+
+    @property
+    def mse(self) -> float:
+        return math.inf if self.mismatched else self.error_energy / max(self.count, 1)
+
+    @property
+    def rel_l2(self) -> float:
+        return math.inf if self.mismatched else self.relative(self.error_norm)
+
+    @property
+    def cosine(self) -> float:
+        if self.is_exact:
+            return 1.0
+        if self.mismatched or not (self.device_energy and self.reference_energy):
+            return math.nan
+        dot = (self.device_energy + self.reference_energy - self.error_energy) / 2
+        return max(-1.0, min(1.0, dot / math.sqrt(self.device_energy) / self.reference_norm))
+
+    @property
+    def sqnr_db(self) -> float:
+        return -20 * math.log10(self.rel_l2) if self.rel_l2 else math.inf
+
+    def relative(self, norm: float) -> float:
+        if not norm:
+            return 0.0
+        return norm / self.reference_norm if self.reference_energy else math.inf
+
+    def by_name(self, prefix: str = "") -> dict[str, float]:
+        return {prefix + name: getattr(self, name) for name in NAMES}
+
+
+def compare(device: torch.Tensor, reference: torch.Tensor) -> Metrics:
+    """The tensors have one shape. Their dtypes and layouts may differ."""
+    if device.is_complex() or reference.is_complex():
+        device, reference = (
+            torch.view_as_real(t.to(torch.complex128).resolve_conj()) for t in (device, reference)
+        )
+    equal = device.dtype == reference.dtype and torch.equal(device, reference)
+    if equal and (
+        not device.is_floating_point() or device.element_size() == 1 or math.isfinite(device.sum())
+    ):
+        return Metrics(count=device.numel())
+    counts, peaks, sums = [0] * 4, [0.0] * 2, [0.0] * 4
+    for pair in zip(device.reshape(-1).split(_CHUNK), reference.reshape(-1).split(_CHUNK), strict=True):
+        chunk_counts, chunk_peaks, chunk_sums = _summarize(*pair)
+        counts = [a + b for a, b in zip(counts, chunk_counts, strict=True)]
+        peaks = [max(a, b) for a, b in zip(peaks, chunk_peaks, strict=True)]
+        sums = [a + b for a, b in zip(sums, chunk_sums, strict=True)]
+    return Metrics(counts[0], counts[1], counts[2], counts[3], *peaks, *sums)
+
+
+def disagree_on_nonfinite(device: torch.Tensor, reference: torch.Tensor) -> torch.Tensor:
+    both_finite = device.isfinite() & reference.isfinite()
+    return ~(both_finite | (device == reference) | (device.isnan() & reference.isnan()))
+
+
+def _summarize(device: torch.Tensor, reference: torch.Tensor) -> tuple[list[int], list[float], list[float]]:
+    # Above 2**53 two integers can round to one float, so their difference is taken first.
+    wide = device.dtype == reference.dtype == torch.int64
+    d, r = device.double(), reference.double()
+    error = torch.where((d - r).abs() < 2**62, (device - reference).double(), d - r) if wide else d - r
+    energies = [float(d @ d), float(r @ r)]
+    special = [0, 0, 0]
+    if not sum(energies) < MASK_MAGNITUDE**2:
+        special = [int(each.sum()) for each in (disagree_on_nonfinite(d, r), ~d.isfinite(), ~r.isfinite())]
+        kept = d.isfinite() & r.isfinite() & ~((d == r) & (r.abs() >= MASK_MAGNITUDE))
+        d, r, error = d[kept], r[kept], error[kept]
+        energies = [float(d @ d), float(r @ r)]
+    if not len(d):
+        return [0, *special], [0.0, 0.0], [0.0] * 4
+    error = error.abs_()
+    peaks = [float(error.max()), float(r.abs().max())]
+    return [len(d), *special], peaks, [float(error.sum()), float(error @ error), *energies]
