@@ -1,0 +1,27 @@
+"""The way in."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from inspector.api.run import Run
+from inspector.formats.discover import discover
+
+
+def load(
+    *files: Any,
+    record: Any = None,
+    dump: Any = None,
+    debug_buffer: Any = None,
+    program: Any = None,
+    inputs: Any = None,
+) -> Run:
+    """Opens ExecuTorch's files. Any subset will do, and no code in them is run.
+
+    Each of `files` is a path to a file, a folder or a zip; bytes; an open file; or an `ETRecord`, a
+    program manager or a `BundledProgram`. Files are recognized by content, and the keywords name
+    one outright. `program` is a `.pte` or a `.bpte`. `inputs` are what the device ran: those of one
+    run, a list with those of each run, or either by method name, as tensors or as files.
+    """
+    named = {"record": record, "dump": dump, "debug_buffer": debug_buffer, "program": program}
+    return Run(discover(files, named, inputs))

@@ -1,0 +1,32 @@
+"""`etinspect demo`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from inspector.cli.diff import show_diff
+
+
+@click.command()
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="etinspect-demo",
+    show_default=True,
+    metavar="DIR",
+    help="Where the files and the report go.",
+)
+def demo(out: Path) -> None:
+    """Export a small transformer, run it with a planted fault, and find the fault."""
+    click.echo("Exporting a small transformer and running it on the ExecuTorch runtime...", err=True)
+    from inspector.api.load import load
+    from inspector.lab.demo import FAULT, write_demo
+
+    write_demo(out)
+    click.echo(f"{FAULT}\nThe comparison is told nothing of this: it reads the files in {out}.\n")
+    result = load(out).diff()
+    show_diff(result)
+    click.echo(f"\nOpen the report:  {result.report(out / 'report.html').resolve()}")
+    click.echo(f"Or in JupyterLab: etinspect notebook {out}")

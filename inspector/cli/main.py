@@ -1,0 +1,59 @@
+"""The `etinspect` command."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from inspector.errors import InspectorError
+from inspector.views.text import printable
+
+# Each is the click command of that name in that module of this package.
+_COMMANDS = {
+    "demo": "demo",
+    "info": "info",
+    "nodes": "nodes",
+    "diff": "diff",
+    "profile": "profile",
+    "notebook": "notebook",
+}
+_UNUSABLE_INPUT, _INTERRUPTED = 2, 130
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(f"inspector.cli.{_COMMANDS[cmd_name]}"), cmd_name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InspectorError as error:
+            click.echo(printable(error, keep_lines=True), err=True)
+            ctx.exit(_UNUSABLE_INPUT)
+        except KeyboardInterrupt:
+            # Click would exit with 1, which means `diverged`.
+            ctx.exit(_INTERRUPTED)
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
+@click.version_option(package_name="etinspect")
+def etinspect() -> None:
+    """Find the line of a PyTorch model that is wrong or slow under ExecuTorch.
+
+    FILES is any mix of files, folders and zips, recognized by content. The exit status is 0 for
+    done or match, 1 for diverged, and 2 for inconclusive or input that cannot be used.
+    """
+
+
+def main() -> None:
+    etinspect(prog_name="etinspect")

@@ -1,0 +1,89 @@
+"""Arguments that several commands share."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable, Iterable
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import click
+
+from inspector.errors import InspectorError
+from inspector.views.text import printable
+
+Command = Callable[..., Any]
+OUTPUT = click.Path(dir_okay=False, path_type=Path)
+EXIT_STATUS = {"match": 0, "diverged": 1, "inconclusive": 2}
+
+
+def _with(function: Command, *decorators: Callable[[Command], Command]) -> Command:
+    return functools.reduce(lambda command, decorate: decorate(command), reversed(decorators), function)
+
+
+def loads_files(command: Command) -> Command:
+    """Adds FILES and the options that name a file outright. The command gets the `Run` as its first argument."""
+
+    @functools.wraps(command)
+    def load_first(
+        files: tuple[str, ...],
+        record: str | None,
+        dump: tuple[str, ...],
+        debug_buffer: str | None,
+        program: str | None,
+        inputs: tuple[str, ...],
+        **others: Any,
+    ) -> Any:
+        from inspector.api.load import load
+
+        named = {
+            "record": record,
+            "dump": list(dump) or None,
+            "debug_buffer": debug_buffer,
+            "program": program,
+        }
+        given = inputs[0] if len(inputs) == 1 else list(inputs) or None
+        return command(load(*files, **named, inputs=given), **others)
+
+    return _with(
+        load_first,
+        click.argument("files", nargs=-1),
+        click.option("--record", metavar="F", help="The ETRecord."),
+        click.option("--dump", metavar="F", multiple=True, help="An ETDump, or a serial log that holds one."),
+        click.option("--debug-buffer", metavar="F", help="The dump's debug buffer."),
+        click.option("--program", metavar="F", help="The .pte or .bpte."),
+        click.option(
+            "--inputs",
+            metavar="F",
+            multiple=True,
+            help="What the device ran: .pt, .npy, .npz, .safetensors or raw .bin. Repeat for each input or run.",
+        ),
+    )
+
+
+def report_options(command: Command) -> Command:
+    return _with(
+        command,
+        click.option("--html", type=OUTPUT, metavar="F", help="Write the explorer as one offline file."),
+        click.option("--no-tensors", is_flag=True, help="Leave tensor values out of the report."),
+        click.option("--no-source", is_flag=True, help="Leave source text and paths out of the report."),
+    )
+
+
+def warn(notes: Iterable[str]) -> None:
+    for note in notes:
+        click.echo(f"Note: {printable(note)}", err=True)
+
+
+def import_modules(names: Iterable[str]) -> None:
+    """Modules that the user names, from the environment or else the current folder."""
+    for name in names:
+        sys.path += [str(Path.cwd())] * (str(Path.cwd()) not in sys.path)
+        try:
+            import_module(name)
+        except ImportError as error:
+            raise InspectorError(
+                f"The module {name} cannot be imported: {error}. Check its name, or install it."
+            ) from None

@@ -1,0 +1,69 @@
+"""What a set of files holds, and what one more file would add."""
+
+from __future__ import annotations
+
+from inspector.formats.etdump import Dump
+from inspector.formats.files import Files
+from inspector.views.diff_text import counted
+from inspector.views.text import printable
+
+
+def info_text(files: Files) -> str:
+    details = _details(files)
+    lines = []
+    for role, name in files.names():
+        lines.append(f"{role:<16} {name}")
+        lines += [f"{'':<17}{line}" for line in details.get((role.removeprefix("timing "), name), [])]
+    lines += [f"Note: {note}" for note in (*files.notes, *_missing(files))]
+    return "\n".join(map(printable, lines))
+
+
+def _details(files: Files) -> dict[tuple[str, str], list[str]]:
+    details = {("dump", dump.name): [_dump_line(dump)] for dump in files.dumps}
+    if record := files.record:
+        lines = []
+        for name in record.methods:
+            maps = record.maps.get(name)
+            backends = sorted({delegate.backend for delegate in maps.delegates.values()}) if maps else []
+            mapped = f"{counted(len(maps.handles), 'mapped instruction')}" if maps else "no instruction map"
+            delegated = (
+                f", {len(maps.delegates)} of them on {', '.join(backends)}" if maps and backends else ""
+            )
+            lines.append(f"{name}: {mapped}{delegated}")
+        details["record", record.name] = [*lines, f"graphs: {', '.join(record.graph_names)}"]
+    if program := files.program:
+        details["program", program.name] = [
+            f"{name}: {counted(len(plan.instructions), 'instruction')}, {sum(plan.arena_sizes[1:]):,} bytes of planned memory"
+            for name, plan in program.methods.items()
+        ]
+    if bundle := files.bundle:
+        cases = [f"{name}: {counted(len(each), 'test case')}" for name, each in bundle.cases.items()]
+        own_program = details[("program", bundle.program.name)] if files.program is bundle.program else []
+        details["bundled program", bundle.name] = [*own_program, *cases]
+    if captured := files.captured:
+        details["inputs", captured.name] = [f"of {counted(len(captured.runs), 'run')}"]
+    return details
+
+
+def _dump_line(dump: Dump) -> str:
+    timed = sum(len(block.profile_events) for block in dump.blocks)
+    logged = sum(block.debug_event_count for block in dump.blocks)
+    failed = sum(not block.completed for block in dump.runs)
+    runs = counted(len(dump.runs), "run") + (f" ({failed} unfinished)" if failed else "")
+    return f"{runs} in {counted(len(dump.blocks), 'block')}, {counted(timed, 'timed event')}, {counted(logged, 'logged value')}"
+
+
+def _missing(files: Files) -> list[str]:
+    hints = {
+        "The ETRecord would add the graph, modules and source lines.": not files.record,
+        "A dump from the device would add timings, and with its debug buffer the comparison of tensors.": not files.dumps,
+        "A dump with tensors, and its debug buffer, would add their comparison.": files.dumps
+        and not files.traced_dumps,
+        "The debug buffer is missing, so the dump's tensors cannot be compared.": len(files.traced_dumps) == 1
+        and files.debug_buffer is None,
+        "Several dumps have tensors. Name one with --dump to compare it.": len(files.traced_dumps) > 1,
+        "A dump without tensors would add timings that logging does not distort.": files.dumps
+        and not files.timing_dumps,
+        "The .pte would add planned memory, and checks of mutable buffers.": not files.program,
+    }
+    return [hint for hint, applies in hints.items() if applies]
