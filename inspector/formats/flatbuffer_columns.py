@@ -31,13 +31,21 @@ def follow(buffer: Flatbuffer, positions: Integers) -> Integers:
     return targets
 
 
+def _distinct(values: Integers) -> tuple[Integers, Integers]:
+    """`np.unique` with its inverse, which is several times slower where the values are few or in order."""
+    steps = np.diff(values)
+    if (steps < 0).all() or (steps > 0).all():
+        return values, np.arange(len(values))
+    ordered = np.sort(values)
+    distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
+    return distinct, np.searchsorted(distinct, values)
+
+
 class Tables:
     def __init__(self, buffer: Flatbuffer, positions: Integers) -> None:
         self.buffer = buffer
         self.positions = positions
-        vtables, self._vtable_of = np.unique(
-            positions - gather(buffer, "<i4", positions), return_inverse=True
-        )
+        vtables, self._vtable_of = _distinct(positions - gather(buffer, "<i4", positions))
         self._layouts = [buffer.layout(vtable) for vtable in vtables.tolist()]
 
     def __len__(self) -> int:
@@ -74,14 +82,15 @@ class Tables:
     def strings(self, slot: int, codes: dict[bytes, int]) -> NDArray[np.int32]:
         """Each string's number in `codes`, which grows as needed; -1 where there is none."""
         rows, all_starts, all_lengths = self.blobs(slot)
-        starts, first, start_of = np.unique(all_starts, return_index=True, return_inverse=True)
-        lengths = all_lengths[first]
+        starts, start_of = _distinct(all_starts)
+        lengths = np.empty_like(starts)
+        lengths[start_of] = all_lengths
         self.buffer.spend(int(lengths.sum()))
         if gather(self.buffer, "u1", starts + lengths).any():
             raise self.buffer.damaged("a name has no end")
         found = np.empty(len(starts), np.int32)
         data = np.frombuffer(self.buffer.data, np.uint8)
-        for length in np.unique(lengths).tolist():
+        for length in _distinct(lengths)[0].tolist():
             group = np.flatnonzero(lengths == length)
             texts = (
                 sliding_window_view(data, length + 1)[starts[group]].view(f"S{length + 1}").ravel().tolist()

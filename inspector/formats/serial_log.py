@@ -18,6 +18,10 @@ _TEXT = bytes(range(32, 127)) + b"\t\r\n\x1b"
 _REMEDY = "Capture the log again, whole, with a terminal that neither drops nor wraps characters."
 
 
+class _PrintedDump(Source):
+    """That a dump was printed says which runner wrote it."""
+
+
 def _text(source: Source) -> bytes | memoryview | None:
     """The log, or `None` for a binary file, which may be too large to search."""
     head = bytes(source.data[:16384])
@@ -32,6 +36,10 @@ def _text(source: Source) -> bytes | memoryview | None:
 def is_serial_log(source: Source) -> bool:
     text = _text(source)
     return text is not None and _MARKER.search(text) is not None
+
+
+def is_from_serial_log(dump: Source) -> bool:
+    return isinstance(dump, _PrintedDump)
 
 
 def read_serial_log(source: Source) -> list[tuple[Source, Source | None]]:
@@ -60,7 +68,7 @@ def read_serial_log(source: Source) -> list[tuple[Source, Source | None]]:
     labels = [f" {number + 1}" if len(found) > 1 else "" for number in range(len(found))]
     return [
         (
-            Source(f"{source.name} (dump{label})", memoryview(dump)),
+            _PrintedDump(f"{source.name} (dump{label})", memoryview(dump)),
             None if data is None else Source(f"{source.name} (debug buffer{label})", memoryview(data)),
         )
         for label, (dump, data) in zip(labels, found, strict=True)

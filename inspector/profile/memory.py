@@ -13,6 +13,7 @@ from inspector.formats.etdump import Dump
 from inspector.formats.program import Instruction, Plan, PlannedTensor, ValueList
 from inspector.formats.scalar_type import ITEM_SIZES
 
+ALLOCATOR_COLUMNS = ("allocator", "block", "allocations", "bytes", "largest")
 _VIEW = "executorch_prim::et_view"
 
 
@@ -51,7 +52,7 @@ class MemoryPlan:
 
 
 def memory_plan(plan: Plan, output_counts: Mapping[int, int | None] | None = None) -> MemoryPlan:
-    """`output_counts` says how many of each delegate call's arguments are results, which only a record knows."""
+    """`output_counts` says how many results each delegate call has, which only a record knows."""
     walk = _Walk(plan)
     for index, instruction in enumerate(plan.instructions):
         walk.follow(index, instruction, (output_counts or {}).get(index))

@@ -22,7 +22,7 @@ from inspector.formats.scalar_type import DTYPE_NAMES, ITEM_SIZES
 from inspector.formats.source import open_source
 from tests.support.timed_runs import lower, timed, trace
 
-MODELS = [("conv", "xnnpack"), ("block", "portable"), ("branches", "portable"), ("cache", "portable")]
+MODELS = [("convnet", "xnnpack"), ("block", "portable"), ("branches", "portable"), ("cache", "portable")]
 
 
 def test_scalar_types():
@@ -46,10 +46,11 @@ def assert_same_dump(path):
     for block, expected in zip(ours.blocks, theirs.run_data, strict=True):
         assert (block.name, block.bundled_input_index) == (expected.name, None)
         assert expected.bundled_input_index == -1
+        rows = block.profile_events.tolist()
         profile = [(at, item.profile_event) for at, item in enumerate(expected.events) if item.profile_event]
         assert [
             (start, end, at, strings[name], chain, instruction, number, strings[text], length)
-            for start, end, at, name, chain, instruction, number, text, _, length in block.profile_events.tolist()
+            for start, end, at, name, chain, instruction, number, text, _, length in rows
         ] == [
             (
                 *(item.start_time, item.end_time, at, item.name, item.chain_index, item.instruction_id),

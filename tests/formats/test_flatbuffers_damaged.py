@@ -43,12 +43,12 @@ def whole_log(source):
 
 @pytest.fixture(scope="module", params=["dump", "program", "delegated program", "bundle", "log"])
 def reader_and_content(request):
-    dump = (timed("conv", "xnnpack") / "run.etdp").read_bytes()
+    dump = (timed("convnet", "xnnpack") / "run.etdp").read_bytes()
     program = (timed("branches", "portable") / "model.pte").read_bytes()
     return {
         "dump": (whole_dump, dump),
         "program": (whole_program, program),
-        "delegated program": (whole_program, (timed("conv", "xnnpack") / "model.pte").read_bytes()),
+        "delegated program": (whole_program, (timed("convnet", "xnnpack") / "model.pte").read_bytes()),
         "bundle": (whole_bundle, write_bundle(program, bytes(range(48)), [3, 4])),
         "log": (whole_log, "\r\n".join(serial_lines(dump, bytes(64))).encode()),
     }[request.param]

@@ -5,6 +5,8 @@ import base64
 import flatbuffers
 import numpy
 
+import inspector
+
 
 def event(name, start, end, instruction=None, *, delegate_id=None, metadata=None):
     """A profile event. Without an instruction it lies outside any chain, as `Method::execute` does."""
@@ -62,6 +64,10 @@ def write_dump(blocks, version=None):
     root = _write(builder, {0: version and ("Uint32", version), 1: list(blocks)})
     builder.FinishSizePrefixed(root, b"ED00")
     return bytes(builder.Output())
+
+
+def profile_of(blocks, **options):
+    return inspector.load(dump=write_dump(blocks)).profile(**options)
 
 
 def write_bundle(program, data, sizes):

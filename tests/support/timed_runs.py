@@ -1,4 +1,4 @@
-"""Models lowered once and run on the real runtime, with and without a debug buffer."""
+"""Runs programs on the real runtime by its plain Python interface, with and without a debug buffer."""
 
 import atexit
 import shutil
@@ -36,26 +36,13 @@ def lower(exported, folder, *, xnnpack=False, record=True):
 
 @cache
 def timed(name, backend="portable"):
-    """A folder with model.etrecord, model.pte, run.etdp, run.bin and timing.etdp."""
-    import torch
+    """A folder with one of the shared models: as `capture` writes it, and with a clean timing.etdp."""
+    from tests.support.lowering import subject
 
-    from tests.support import models
-
-    torch.manual_seed(0)
-    x = torch.rand(3, 4)
-    model, inputs = {
-        "conv": lambda: (models.ConvNet(), [(torch.randn(1, 3, 32, 32),)]),
-        "block": lambda: (models.Block(), [(torch.randn(1, 6, 16),)]),
-        "branches": lambda: (models.Branches(), [(x,), (-x,)]),
-        "cache": lambda: (models.Cache(), [(torch.randn(2, 8), torch.arange(2))]),
-    }[name]()
     folder = Path(tempfile.mkdtemp(prefix=f"{name}-{backend}-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    lower(
-        torch.export.export(model.eval().requires_grad_(False), inputs[0]),
-        folder,
-        xnnpack=backend == "xnnpack",
-    )
-    trace(folder / "model.pte", inputs, folder / "run.etdp", debug_buffer=1 << 20)
-    trace(folder / "model.pte", inputs, folder / "timing.etdp", runs=RUNS)
+    lowered = subject(name, backend)
+    lowered.write(folder)
+    other_branch = [(-lowered.inputs[0],)] if name == "branches" else []
+    trace(folder / "model.pte", [lowered.inputs, *other_branch], folder / "timing.etdp", runs=RUNS)
     return folder

@@ -1,0 +1,98 @@
+"""What runs where, what fell back to portable kernels, and what that costs."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+
+from inspector.formats.etdump import KERNEL_PREFIX
+from inspector.graph.method import PORTABLE
+from inspector.graph.steps import DELEGATE_CALL
+from inspector.profile.analysis import Analysis, Row
+from inspector.profile.places import MethodMap
+from inspector.profile.timings import KERNEL
+from inspector.profile.totals import instruction_times, placed_events, sum_by_run
+
+DELEGATION_COLUMNS = ("method", "backend", "op", "kernels", "nodes", "fallback", "mean", "share")
+PARTITION_COLUMNS = (
+    *("method", "instruction", "backend", "module", "aten_nodes"),
+    *("events", "mean", "unexplained", "share"),
+)
+Key = tuple[str | None, str | None]
+
+
+def partitions(analysis: Analysis) -> list[Row]:
+    """Each delegate call, and how much of it the backend's own events explain."""
+    rows = []
+    for method in analysis.timings.runs:
+        events = placed_events(analysis, method)
+        calls = [event.instruction if event.name == DELEGATE_CALL else None for event, _ in events]
+        unexplained = sum_by_run(analysis, method, calls)
+        inside = Counter(event.instruction for event, _ in events)
+        whole = float(analysis.timings.run_times(method).mean())
+        for instruction, (place, time) in instruction_times(analysis, method).items():
+            if instruction in unexplained:
+                mean = float(time.mean())
+                rows.append(
+                    {
+                        "method": method,
+                        "instruction": instruction,
+                        "backend": place.backend,
+                        "module": place.module,
+                        "aten_nodes": list(place.aten_nodes),
+                        "events": inside[instruction] - 1,
+                        "mean": mean,
+                        "unexplained": float(unexplained[instruction].mean()),
+                        "share": mean / whole if whole else None,
+                    }
+                )
+    return rows
+
+
+def delegation(analysis: Analysis) -> list[Row]:
+    """Each operator on each backend. A delegated one has a time only if events were tied to it."""
+    rows = []
+    for method in [*analysis.timings.runs] or [*analysis.maps]:
+        times: dict[Key, float] = defaultdict(float)
+        kernels: dict[Key, dict[str, None]] = defaultdict(dict)
+        whole = 0.0
+        for index in analysis.timings.events_of(method):
+            row = analysis.rows[index]
+            whole += row["self"]
+            if row["kind"] == KERNEL or row["pairing"]:
+                times[row["backend"], row["op"]] += row["self"]
+            if row["name"].startswith(KERNEL_PREFIX):
+                kernels[row["backend"], row["op"]][row["name"].removeprefix(KERNEL_PREFIX)] = None
+        nodes = _nodes_by_operator(analysis, method)
+        delegated = any(backend != PORTABLE for backend, _ in nodes)
+        found: list[Row] = [
+            {
+                "method": method,
+                "backend": key[0],
+                "op": key[1],
+                "kernels": list(kernels[key]),
+                "nodes": len(names),
+                "fallback": delegated and key[0] == PORTABLE,
+                "mean": times.get(key),
+                "share": times[key] / whole if whole and key in times else None,
+            }
+            for key, names in nodes.items()
+        ]
+        rows += sorted(found, key=lambda row: (row["backend"] != PORTABLE, -(row["mean"] or 0)))
+    return rows
+
+
+def _nodes_by_operator(analysis: Analysis, method: str | None) -> dict[Key, set[str | int]]:
+    """ATen nodes, or where no file names them, instructions."""
+    known = analysis.maps.get(method or "", MethodMap())
+    places = dict(known.places)
+    if method in analysis.timings.runs:
+        places |= {key: place for key, (place, _) in instruction_times(analysis, method).items()}
+    nodes: dict[Key, set[str | int]] = defaultdict(set)
+    for instruction, place in places.items():
+        if place.op == DELEGATE_CALL and known.method and place.edge_nodes:
+            for node in known.instructions[instruction].nodes:
+                origin = known.method.origins[node]
+                nodes[place.backend, origin.aten_op].add(origin.aten_node or node.name)
+        elif place.backend:
+            nodes[place.backend, place.op].update(place.aten_nodes or [instruction])
+    return nodes

@@ -1,0 +1,303 @@
+"""Each distinct event with its durations and its self time, over all runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from inspector.errors import InspectorError
+from inspector.formats.etdump import EXECUTE, INSTRUCTION_EVENTS, KERNEL_PREFIX
+from inspector.graph.steps import DELEGATE_CALL
+from inspector.profile.backends import BACKEND_TICKS, INTERVAL, Reading, read_as
+from inspector.profile.clock import NANOSECONDS, Clock
+from inspector.profile.intervals import Flags, Floats, Grouped, Indices, group_starts, self_times
+from inspector.profile.timeline import Timeline
+
+TimeConverter = Callable[[Any, Any], Any]
+LOADING, FRAMEWORK, KERNEL, DELEGATE = "loading", "framework", "kernel", "delegate"
+_LOADING_EVENTS = ("Method::init", "Program::load", "Program::load_method")
+_MAX_CELLS = 30_000_000
+
+
+@dataclass(frozen=True)
+class Event:
+    """`kind` says whose its self time is. An event that is not `nested` has none."""
+
+    method: str | None
+    instruction: int | None
+    name: str
+    delegate_id: int | str | None
+    kind: str
+    timing: str
+    nested: bool
+    unit: str
+
+
+@dataclass(frozen=True, eq=False)
+class Timings:
+    """Events are in the order in which they first began. The columns run beside the timeline's."""
+
+    timeline: Timeline
+    clock: Clock
+    events: list[Event]
+    event: Indices
+    duration: Floats
+    self_time: Floats
+    extent: Floats
+    """The ticks that a nested event covers: its duration, cut at the end of its call."""
+    notes: list[str]
+
+    @cached_property
+    def durations(self) -> Grouped:
+        return Grouped(self.event, self.duration, len(self.events))
+
+    @cached_property
+    def runs(self) -> dict[str | None, list[int]]:
+        """Each method's runs, as indices of the timeline's blocks."""
+        runs: dict[str | None, list[int]] = {}
+        for index, chosen in enumerate(self.timeline.blocks):
+            if chosen.run is not None:
+                runs.setdefault(chosen.method, []).append(index)
+        return runs
+
+    def events_of(self, method: str | None) -> list[int]:
+        return self._events_by_method.get(method, [])
+
+    @cached_property
+    def _events_by_method(self) -> dict[str | None, list[int]]:
+        found: dict[str | None, list[int]] = {}
+        for index, event in enumerate(self.events):
+            if event.nested and event.kind != LOADING:
+                found.setdefault(event.method, []).append(index)
+        return found
+
+    @cached_property
+    def _self_by_run(self) -> dict[str | None, Floats]:
+        found = {}
+        column = np.full(len(self.events), -1)
+        for method in self.runs:
+            column[self.events_of(method)] = np.arange(len(self.events_of(method)))
+        for method, blocks in self.runs.items():
+            width = len(self.events_of(method))
+            if width * len(blocks) > max(_MAX_CELLS, 2 * len(self.event)):
+                raise InspectorError(
+                    f"The {len(blocks):,} runs have {width:,} different events, and few of them repeat. "
+                    "Profile fewer runs, or give the events names that stay the same."
+                )
+            found[method] = table = np.zeros((width, len(blocks)))
+            for run, span in enumerate(map(self.timeline.span, blocks)):
+                table[:, run] = np.bincount(column[self.event[span]] + 1, self.self_time[span], width + 1)[1:]
+        return found
+
+    def self_by_run(self, method: str | None) -> Floats:
+        """Self time, a row for each of `events_of(method)` and a column for each run."""
+        return self._self_by_run[method]
+
+    def run_times(self, method: str | None) -> Floats:
+        times: Floats = self.self_by_run(method).sum(axis=0)
+        return times
+
+
+def measure(
+    timeline: Timeline,
+    clock: Clock,
+    backend_of: Callable[[str | None, int | None], str],
+    converter: TimeConverter | None,
+) -> Timings:
+    event, firsts = _distinct_events(timeline)
+    events = _describe(timeline, firsts, clock)
+    readings = _readings(timeline, event, firsts, events, backend_of)
+    notes = _clock_notes(timeline)
+    ticks = np.maximum(timeline.duration, 0)
+    scales = np.full(len(events), clock.per_tick)
+    for index, reading in readings.items():
+        unit = reading.unit or clock.unit
+        # An accelerator's cycles are not the CPU's, and a count is no time.
+        factor = clock.factor(unit) if unit in NANOSECONDS else None
+        if reading.unit:
+            scales[index] = factor or 1.0
+        shown = clock.unit if factor else unit
+        events[index] = replace(events[index], timing=reading.timing, nested=reading.nested, unit=shown)
+    duration = ticks * scales[event]
+    if converter is not None:
+        _convert(timeline, event, events, duration, converter, clock)
+    nested = np.array([item.nested for item in events], bool)[event]
+    extent = _cut_to_calls(timeline, ticks, nested)
+    self_time = np.zeros(len(event))
+    start = timeline.start[nested]
+    self_time[nested] = self_times(timeline.block[nested], start, start + extent[nested]) * clock.per_tick
+    if (self_time < 0).any():
+        notes.append(
+            "Some events overlap without nesting, so the event around them has a negative self time."
+        )
+    notes += _reading_notes(events)
+    return Timings(timeline, clock, events, event, duration, self_time, extent, notes)
+
+
+def _distinct_events(timeline: Timeline) -> tuple[Indices, Indices]:
+    """Each entry's event, and each event's first entry."""
+    groups: dict[tuple[bool, str | None], int] = {}
+    group_of = [groups.setdefault((item.run is None, item.method), len(groups)) for item in timeline.blocks]
+    key = np.array(group_of, np.int64)[timeline.block] * len(timeline.labels) + timeline.label
+    key = (key * 2 + timeline.in_delegate) << 31 | (timeline.instruction + 1)
+    keys = np.sort(key)
+    keys = keys[group_starts(keys)]
+    event = np.searchsorted(keys, key)
+    firsts = np.full(len(keys), len(key))
+    np.minimum.at(firsts, event, np.arange(len(key)))
+    # An event inside a delegate may be on another clock, so it follows its call.
+    anchor = np.arange(len(key))
+    anchor[timeline.in_delegate] = np.where(timeline.call >= 0, timeline.call, anchor[timeline.in_delegate])
+    anchor = anchor[firsts]
+    inner = timeline.in_delegate[firsts]
+    end = timeline.start[anchor] + timeline.duration[anchor]
+    outer_first = np.where(inner, firsts, -firsts)
+    position = (outer_first, inner, timeline.instruction[firsts], -end, timeline.start[anchor])
+    order = np.lexsort((*position, timeline.block[firsts]))
+    return np.argsort(order)[event], firsts[order]
+
+
+def _describe(timeline: Timeline, firsts: Indices, clock: Clock) -> list[Event]:
+    found = []
+    for entry in firsts.tolist():
+        chosen, label = timeline.blocks[timeline.block[entry]], timeline.labels[timeline.label[entry]]
+        instruction = int(timeline.instruction[entry])
+        loading = chosen.run is None or label in _LOADING_EVENTS
+        found.append(
+            Event(
+                method=chosen.method,
+                instruction=None if loading or instruction < 0 else instruction,
+                name=str(label),
+                delegate_id=label if timeline.in_delegate[entry] else None,
+                kind=LOADING if loading else FRAMEWORK,
+                timing=INTERVAL.timing,
+                nested=True,
+                unit=clock.unit,
+            )
+        )
+    delegated = {(item.method, item.instruction) for item in found if item.name == DELEGATE_CALL}
+    named = {(item.method, item.instruction) for item in found if item.name.startswith(KERNEL_PREFIX)}
+
+    def kind(item: Event) -> str:
+        place = (item.method, item.instruction)
+        if item.kind == LOADING or item.name in (EXECUTE, "Method::step"):
+            return item.kind
+        if item.delegate_id is not None or (place in delegated and item.instruction is not None):
+            return DELEGATE
+        if item.name == "OPERATOR_CALL":
+            # Primitive and custom operators have no event of their own inside this one.
+            return FRAMEWORK if place in named else KERNEL
+        return FRAMEWORK if item.instruction is None or item.name in INSTRUCTION_EVENTS else KERNEL
+
+    return [replace(item, kind=kind(item)) for item in found]
+
+
+def _readings(
+    timeline: Timeline,
+    event: Indices,
+    firsts: Indices,
+    events: list[Event],
+    backend_of: Callable[[str | None, int | None], str],
+) -> dict[int, Reading]:
+    inner, call = np.flatnonzero(timeline.in_delegate), timeline.call
+    offset = timeline.start[inner] - timeline.start[call]
+    within = (call >= 0) & (offset >= 0) & (offset + timeline.duration[inner] <= timeline.duration[call])
+    # A simulator's clock can start at zero too.
+    at_zero = (timeline.raw_start[inner] == 0) & ~(within & (timeline.raw_start[call] == 0))
+
+    def always(flags: Flags) -> Flags:
+        found: Flags = np.bincount(event[inner], ~flags, len(events)) == 0
+        return found
+
+    always_within, always_at_zero, always_called = always(within), always(at_zero), always(call >= 0)
+    readings = {}
+    for index in np.unique(event[inner]).tolist():
+        item = events[index]
+        reading = read_as(
+            item.name,
+            backend_of(item.method, item.instruction),
+            starts_at_zero=always_at_zero[index],
+            within_call=always_within[index],
+            json_metadata=timeline.metadata(firsts[index]).startswith(b"{"),
+        )
+        orphan = reading.nested and not always_called[index]
+        readings[index] = Reading("own clock", reading.unit) if orphan else reading
+    return readings
+
+
+def _convert(
+    timeline: Timeline,
+    event: Indices,
+    events: list[Event],
+    duration: Floats,
+    converter: TimeConverter,
+    clock: Clock,
+) -> None:
+    """The converter takes a name and a time stamp, and gives the time stamp in the profile's unit."""
+    changed = set()
+    for entry in np.flatnonzero(timeline.in_delegate).tolist():
+        index, start = int(event[entry]), int(timeline.raw_start[entry])
+        item = events[index]
+        if item.unit in ("bytes", "count"):
+            continue
+        end = start + int(max(timeline.duration[entry], 0))
+        try:
+            converted = float(converter(item.name, end) - converter(item.name, start))
+        except Exception as error:
+            raise InspectorError(
+                f"delegate_time_scale_converter failed on event {item.name!r}: {error!r}. "
+                "It must take a name and a time stamp, and return a number."
+            ) from error
+        # Converting each time stamp before subtracting loses digits.
+        if not item.nested or abs(converted - duration[entry]) > (1 + end * 1e-15) * clock.per_tick:
+            changed.add(index)
+        duration[entry] = converted
+    for index in changed:
+        timing = "own clock" if events[index].nested else events[index].timing
+        events[index] = replace(events[index], timing=timing, nested=False, unit=clock.unit)
+
+
+def _cut_to_calls(timeline: Timeline, ticks: Floats, nested: Flags) -> Floats:
+    """XNNPACK times its operators with another clock, so that their sum can pass the call's end."""
+    inner = np.flatnonzero(timeline.in_delegate)
+    inner, call = inner[nested[inner]], timeline.call[nested[inner]]
+    first, last = timeline.start[call], timeline.start[call] + ticks[call]
+    timeline.start[inner] = np.clip(timeline.start[inner], first, last)
+    ticks[inner] = np.minimum(ticks[inner], last - timeline.start[inner])
+    return ticks
+
+
+def _clock_notes(timeline: Timeline) -> list[str]:
+    notes = []
+    host = timeline.duration[~timeline.in_delegate]
+    if len(host) and not host.any():
+        notes.append(
+            "The device's counter never advanced, so every time is zero. On Arm bare metal it needs the PMU; "
+            "elsewhere, check the platform's et_pal_current_ticks."
+        )
+    if timeline.wrapped:
+        notes.append("The device's 32-bit counter wrapped. Times are corrected for that.")
+    if backward := int((timeline.duration < 0).sum()):
+        notes.append(f"The clock ran backward during {backward:,} events. They count as zero.")
+    return notes
+
+
+def _reading_notes(events: list[Event]) -> list[str]:
+    apart = [item for item in events if not item.nested]
+    if not apart:
+        return []
+    words = {
+        "value": "plain values",
+        "own clock": "times on the backend's own clock",
+        "estimate": "estimates",
+    }
+    what = " or ".join(dict.fromkeys(words[item.timing] for item in apart))
+    advice = " Pass delegate_time_scale_converter to turn backend ticks into time."
+    return [
+        f"{len(apart):,} events from inside delegates are {what}. They are in no total."
+        + (advice if any(item.unit == BACKEND_TICKS for item in apart) else "")
+    ]

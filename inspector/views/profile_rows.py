@@ -1,0 +1,224 @@
+"""A profile's tables: their columns, their JSON, and their figures in a unit that reads well."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from inspector.diagnosis.result import CULPRIT
+from inspector.diagnosis.result import Row as TensorRow
+from inspector.profile.analysis import Analysis, Row
+from inspector.profile.comparison import TimeComparison
+from inspector.profile.delegation import delegation, partitions
+from inspector.profile.intervals import STATISTICS
+from inspector.profile.memory import allocator_rows
+from inspector.profile.places import Place
+from inspector.profile.totals import KEYS, instruction_times, totals
+
+EVENT_COLUMNS = (
+    *(
+        "method",
+        "instruction",
+        "name",
+        "kind",
+        "op",
+        "module",
+        "source",
+        "backend",
+        *STATISTICS,
+        "self",
+        "share",
+    ),
+    *("unit", "debug_handles", "edge_nodes", "aten_nodes", "delegate_id", "timing", "pairing", "metadata"),
+)
+MEMORY_COLUMNS = (
+    *("method", "value", "role", "name", "module", "source", "dtype", "sizes", "bytes"),
+    *("arena", "offset", "first", "last", "at_peak"),
+)
+ARENA_COLUMNS = ("method", "arenas", "planned", "peak", "peak_instruction")
+ERROR_COLUMNS = (
+    *("method", "instruction", "op", "module", "source", "backend"),
+    *("p50", "share", "own_rel_l2", "rel_l2", "culprit", "aten_nodes"),
+)
+_SPREAD = ("p25", "p50", "p75", "baseline_p25", "baseline_p50", "baseline_p75")
+_TIMES = ("mean", "p90", "min", "max", "self", "unexplained", "change", "spread", "baseline_spread", *_SPREAD)
+
+
+def readable(analysis: Analysis, rows: Iterable[Mapping[str, Any]]) -> list[Row]:
+    """The rows in the display unit. An event that is counted in something else stays as it is."""
+    unit, factor = analysis.display
+    return [
+        {**row, **{key: row[key] * factor for key in _TIMES if row.get(key) is not None}, "unit": unit}
+        if row.get("unit", analysis.timings.clock.unit) == analysis.timings.clock.unit
+        else dict(row)
+        for row in rows
+    ]
+
+
+def number(value: float | None) -> str:
+    """Three digits at least, and never an exponent."""
+    if value is None:
+        return ""
+    decimals = 0 if value == 0 else min(max(2 - math.floor(math.log10(abs(value))), 0), 9)
+    return f"{value:,.{decimals}f}"
+
+
+def percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.1%}"
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"
+
+
+def byte_unit(size: float) -> tuple[str, int]:
+    power = min(int(math.log10(max(size, 1)) // 3), 3)
+    return ("B", "kB", "MB", "GB")[power], 1000**power
+
+
+def byte_size(size: int) -> str:
+    unit, divisor = byte_unit(size)
+    return f"{size if divisor == 1 else number(size / divisor)} {unit}"
+
+
+def event_label(row: Mapping[str, Any]) -> str:
+    name: str = row["name"]
+    if name == "DELEGATE_CALL" and row["backend"] != "delegate":
+        return f"{row['backend']} call"
+    return name.removeprefix("native_call_")
+
+
+def method_summaries(analysis: Analysis) -> list[Row]:
+    """Each method's whole run."""
+    summaries = []
+    for method in analysis.timings.runs:
+        times = analysis.timings.run_times(method)
+        figures = [len(times), float(times.mean()), *np.percentile(times, [50, 90, 0, 100]).tolist()]
+        summaries.append({"method": method, **dict(zip(STATISTICS, figures, strict=True))})
+    return summaries
+
+
+def memory_rows(analysis: Analysis) -> list[Row]:
+    rows = []
+    for plan in analysis.memory:
+        places, peak = analysis.maps[plan.method].places, plan.peak_instruction
+        for life in plan.lifetimes:
+            place = Place() if life.producer is None else places.get(life.producer, Place())
+            values = (
+                *(plan.method, life.value, life.role, life.tensor.qualified_name or place.op or life.role),
+                *(place.module, place.source, life.tensor.dtype, list(life.tensor.sizes), life.size),
+                *(
+                    life.tensor.arena,
+                    life.tensor.offset,
+                    life.first,
+                    life.last,
+                    life.first <= peak <= life.last,
+                ),
+            )
+            rows.append(dict(zip(MEMORY_COLUMNS, values, strict=True)))
+    return rows
+
+
+def arena_rows(analysis: Analysis) -> list[Row]:
+    return [
+        {
+            "method": plan.method,
+            "arenas": list(plan.arenas.values()),
+            "planned": plan.planned,
+            "peak": plan.peak,
+            "peak_instruction": plan.peak_instruction,
+        }
+        for plan in analysis.memory
+    ]
+
+
+def error_rows(analysis: Analysis, tensors: Sequence[TensorRow]) -> list[Row]:
+    """Each instruction's time beside the largest errors among the tensors that it logged."""
+    culprits = {(row.method, row.instruction) for row in tensors if row.status == CULPRIT}
+    worst: dict[tuple[str, int | None, str], float] = {}
+    for row in tensors:
+        for column, error in (("own_rel_l2", row.own_rel_l2), ("rel_l2", row.rel_l2)):
+            if error is not None and not math.isnan(error):
+                key = (row.method, row.instruction, column)
+                worst[key] = max(worst.get(key, 0.0), error)
+    rows = []
+    for method in analysis.timings.runs:
+        whole = float(analysis.timings.run_times(method).mean())
+        for instruction, (place, times) in instruction_times(analysis, method).items():
+            at = (method or "", instruction)
+            rows.append(
+                {
+                    "method": method,
+                    "instruction": instruction,
+                    **{key: getattr(place, key) for key in ("op", "module", "source", "backend")},
+                    "p50": float(np.median(times)),
+                    "share": float(times.mean()) / whole if whole else None,
+                    **{column: worst.get((*at, column)) for column in ("own_rel_l2", "rel_l2")},
+                    "culprit": at in culprits,
+                    "aten_nodes": list(place.aten_nodes),
+                }
+            )
+    return rows
+
+
+def plain_rows(rows: Iterable[Row]) -> list[Row]:
+    """Event rows that JSON and CSV can hold."""
+    return [row if row["metadata"] is None else row | {"metadata": _plain(row["metadata"])} for row in rows]
+
+
+def _plain(metadata: Any) -> str:
+    if not isinstance(metadata, bytes):
+        return str(metadata)
+    text = metadata.decode("utf-8", "replace")
+    return (
+        text
+        if "".join(text.split()).isprintable() and "\ufffd" not in text and text.strip()
+        else "0x" + metadata.hex()
+    )
+
+
+def profile_document(analysis: Analysis) -> dict[str, Any]:
+    clock = analysis.timings.clock
+    keys = [key for key in KEYS if analysis.has_graph or key not in ("module", "source")]
+    return {
+        "format_version": 1,
+        "runs": analysis.run_count,
+        "unit": clock.unit,
+        "source_unit": clock.source_unit,
+        "clock_hz": clock.clock_hz,
+        "distorted": bool(analysis.selection.distorted),
+        "notes": analysis.notes,
+        "rows": plain_rows(analysis.rows),
+        "totals": {key: totals(analysis, key) for key in keys},
+        "partitions": partitions(analysis),
+        "delegation": delegation(analysis),
+        "memory": arena_rows(analysis),
+        "allocators": allocator_rows(analysis.dumps),
+    }
+
+
+def comparison_document(comparison: TimeComparison) -> dict[str, Any]:
+    return {
+        key: getattr(comparison, key) for key in ("verdict", "by", "threshold", "notes", "methods", "rows")
+    }
+
+
+def change_text(row: Mapping[str, Any]) -> str:
+    ratio = row["ratio"]
+    if ratio is None:
+        return "new" if row["p50"] else ""
+    return f"{ratio:,.1f}×" if ratio >= 2 else f"{ratio - 1:+.1%}"
+
+
+def comparison_sentence(row: Mapping[str, Any]) -> str:
+    """For a readable row of a comparison's `methods`."""
+    now, before = (
+        f"{number(row[f'{side}p50'])} {row['unit']} "
+        f"({number(row[f'{side}p25'])} to {number(row[f'{side}p75'])}, "
+        f"{counted(row[f'{side}count'], 'run')})"
+        for side in ("", "baseline_")
+    )
+    return f"{row['method'] or 'A run'} takes {now} against {before}: {change_text(row)}, {row['verdict']}."
