@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from inspector.graph.method import PORTABLE, Method
 from inspector.graph.placement import Placement
 from inspector_widgets.page import Frame, GraphNode
 
 
-def graph_nodes(method: Method, placement: Placement) -> list[GraphNode]:
+def graph_nodes(method: Method, placements: Iterable[Placement]) -> list[GraphNode]:
+    """Runs that took different branches have different nodes, and all of them are kept."""
+    nodes: dict[str, GraphNode] = {}
+    for placement in placements:
+        if any(node.name not in nodes for node in placement.graph.nodes):
+            nodes = {node.name: node for node in _placed_nodes(method, placement)} | nodes
+    return list(nodes.values())
+
+
+def _placed_nodes(method: Method, placement: Placement) -> list[GraphNode]:
     weights = placement.program.weight_names
     nodes = [
-        GraphNode(
-            weights.get(name, name), "placeholder", "weight" if name in weights else "input", outputs=[name]
-        )
+        GraphNode(name, "placeholder", "weight" if name in weights else "input", outputs=[name])
         for name in placement.graph.inputs
     ]
     for node in placement.graph.nodes:

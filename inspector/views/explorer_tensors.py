@@ -21,7 +21,8 @@ class LiveTensors:
         self._overviews: dict[int, Json] = {}
 
     def overview(self, row: int) -> Json:
-        self._overviews[row] = self._overviews.pop(row, None) or self._detail(row).overview()
+        known = self._overviews.pop(row, {})
+        self._overviews[row] = known or self._detail(row).overview()
         if len(self._overviews) > _REMEMBERED_OVERVIEWS:
             del self._overviews[next(iter(self._overviews))]
         return self._overviews[row]

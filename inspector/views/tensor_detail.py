@@ -67,7 +67,7 @@ class TensorDetail:
             elif not any(_same(expected, known.reference) for known in self.comparisons.values()):
                 self.comparisons[against] = Comparison(self._values, expected)
             else:
-                self._note = "Both references are the same here, so all of the error is this node's own."
+                self._note = "Own and accumulated are equal"
         self.comparisons = self.comparisons or {"device": Comparison(self._values, None)}
 
     def overview(self, cells: int = 0) -> Json:

@@ -73,7 +73,7 @@ def hover_chart_point(scope, row):
     settle(scope)
     chart = scope.locator(".etx-chart")
     chart.scroll_into_view_if_needed()
-    box = chart.locator(".trace:has(.js-line):has(.point) .point").nth(row).bounding_box()
+    box = chart.locator(".traceaccumulated .point").nth(row).bounding_box()
     chart.page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, steps=2)
     expect(chart.locator(".hovertext")).to_have_text(re.compile(rf"^{row}\s"))
     return chart.page.mouse

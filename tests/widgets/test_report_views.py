@@ -91,7 +91,7 @@ def test_the_chart_marks_zeros_and_nans_and_zooms(report, open_report):
     page = open_report(report)
     settle(page)
     chart = page.locator(".etx-chart")
-    points = chart.locator(".trace:has(.js-line):has(.point) .point")
+    points = chart.locator(".traceaccumulated .point")
 
     def middle(locator):
         box = locator.bounding_box()

@@ -75,17 +75,28 @@ def error_figure(rows: Rows, metric: str, title: str) -> go.Figure:
 
     everything = range(len(rows))
     culprits = [number for number in everything if rows[number]["status"] == "culprit"]
+    inexact = [number for number in everything if rows[number][metric]]
     symbols = [_symbol(row[own]) for row in rows]
     ring = {"color": RED, "size": 15, "symbol": "circle-open", "line": {"width": 2}}
     traces = [
-        series("Accumulated", metric, everything, mode="lines+markers", line_color=BLUE, marker_size=4),
+        series(
+            "Accumulated",
+            metric,
+            everything,
+            mode="markers",
+            marker={"color": BLUE, "size": 5},
+            legendgroup="sum",
+        ),
+        # The line passes over exact rows, such as a transposed weight, or it would zigzag to the floor.
+        series("Trend", metric, inexact, mode="lines", line_color=BLUE, legendgroup="sum", showlegend=False),
         series(
             "Own", own, everything, mode="markers", marker={"color": ORANGE, "size": 7, "symbol": symbols}
         ),
     ]
     if "allowance" in keys:
-        line = {"color": GRAY, "dash": "dot", "width": 1, "shape": "hvh"}
-        traces.append(series("Allowance", "allowance", everything, mode="lines", line=line))
+        dash = {"color": GRAY, "symbol": "line-ew-open", "size": 7}
+        allowed = [number for number in everything if rows[number]["allowance"]]
+        traces.append(series("Allowance", "allowance", allowed, mode="markers", marker=dash))
     if culprits:
         traces.append(series("Culprit", own, culprits, mode="markers", marker=ring))
     layout = {
@@ -113,7 +124,7 @@ def _partitions(rows: Rows) -> list[go.Scatter]:
     x: list[float | None] = []
     for _, group in itertools.groupby(enumerate(rows), lambda item: (item[1]["run"], item[1]["instruction"])):
         members = list(group)
-        if members[0][1]["backend"] not in ("portable", "", None):
+        if members[0][1]["backend"] not in ("portable", "output"):
             left, right = members[0][0] - 0.45, members[-1][0] + 0.45
             x += [left, left, right, right, left, None]
     y = [0, 1, 1, 0, 0, None] * (len(x) // 6)

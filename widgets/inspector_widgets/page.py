@@ -44,6 +44,8 @@ class Page:
     verdict: str | None = None
     """Without one, the rows are instructions and carry no errors."""
     notes: Sequence[str] = ()
+    remarks: Sequence[str] = ()
+    """Small print, shown at the foot."""
     checked: int = 0
     total: int = 0
     rows: Sequence[Mapping[str, Any]] = ()

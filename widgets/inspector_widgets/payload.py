@@ -31,6 +31,7 @@ def page_document(page: Page) -> Json:
         "summary": page.summary,
         "verdict": page.verdict,
         "notes": list(page.notes),
+        "remarks": list(page.remarks),
         "checked": page.checked,
         "total": page.total,
         "rows": _columns(list(page.rows[0]) if page.rows else [], page.rows),
@@ -73,6 +74,7 @@ def _graph(nodes: Sequence[GraphNode], frames: dict[Frame, int]) -> Json:
 
 def _section(section: Section) -> Json:
     common = {name: getattr(section, name) for name in ("title", "caption", "group", "half")}
+    content: Json
     match section:
         case Text(paragraphs, tone, preformatted):
             content = {"paragraphs": list(paragraphs), "tone": tone, "preformatted": preformatted}
@@ -90,7 +92,7 @@ def _section(section: Section) -> Json:
 
 
 def _links(links: Sequence[Link | None]) -> list[Json | None]:
-    return [link and {key: cell(value) for key, value in vars(link).items()} for link in links]
+    return [{key: cell(value) for key, value in vars(link).items()} if link else None for link in links]
 
 
 def _figure(figure: Any) -> Json:

@@ -83,7 +83,12 @@ export function mount(parent, host) {
   fill(parent, root);
   followTheme(parent, lifetime.signal, (dark) => store.set({ dark }));
   store.watch(["dark"], () => root.classList.toggle("etx-dark", store.state.dark));
-  const remarks = [page.summary && page.title, page.left_out?.tensors, page.left_out?.source].filter(Boolean);
+  const remarks = [
+    page.summary && page.title,
+    ...page.remarks,
+    page.left_out?.tensors,
+    page.left_out?.source,
+  ].filter(Boolean);
   fill(
     root,
     headline(context),

@@ -97,7 +97,7 @@ export function errorFigure(rows, metric, range) {
   const own = pick(blamed, metric.own ? rows : []);
   const allowance = pick(
     "allowance",
-    metric.key === "rel_l2" ? own.rows.filter((row) => Number.isFinite(row.allowance)) : [],
+    metric.key === "rel_l2" ? own.rows.filter((row) => row.allowance > 0 && row.allowance < Infinity) : [],
   );
   const culprits = pick(
     blamed,
@@ -136,18 +136,29 @@ export function errorFigure(rows, metric, range) {
   /** @type {(series: ReturnType<typeof pick>, shape: string) => string[]} */
   const symbols = (series, shape) =>
     series.errors.map((error) => (error === 0 ? `${shape}-open` : Number.isFinite(error) ? shape : "x"));
-  const size = rows.length > 150 ? 4.5 : 7;
+  const size = rows.length > 150 ? 4.5 : rows.length > 60 ? 6 : 7;
   const data = [
     partitions(rows),
     trace("Allowance", allowance, {
-      mode: "lines",
       hoverinfo: "skip",
-      line: { color: color("gray"), width: 1, dash: "dot", shape: "hvh" },
+      marker: { symbol: "line-ew-open", size: size - 1, color: color("gray"), line: { width: 1.5 } },
     }),
+    // The line passes over exact rows, such as a transposed weight, or it would zigzag to the floor.
+    trace(
+      "Trend",
+      pick(
+        metric.key,
+        accumulated.rows.filter((_, at) => accumulated.errors[at]),
+      ),
+      {
+        mode: "lines",
+        hoverinfo: "skip",
+        line: { color: color("blue"), width: 1.5 },
+      },
+    ),
     trace("Accumulated", accumulated, {
-      mode: "lines+markers",
-      line: { color: color("blue"), width: 1.5 },
-      marker: { size: size - 2, symbol: symbols(accumulated, "circle") },
+      uid: "accumulated",
+      marker: { color: color("blue"), size: size - 2, symbol: symbols(accumulated, "circle") },
     }),
     trace("Own", own, { marker: { color: color("orange"), size, symbol: symbols(own, "diamond") } }),
     trace("Culprit", culprits, {

@@ -50,8 +50,9 @@ export const counted = (count, noun) => `${formatInteger(count)} ${noun}${count 
 /** `file:line` without its folders. @param {string | undefined} source */
 export const shortSource = (source) => (source ?? "").replace(/^.*[\\/]/, "");
 
-/** `aten.add.Tensor` as `add`. @param {string} op */
-export const shortOp = (op) => /^(?:aten|\w+_ops|quantized\w*)(?:\.|::)(\w+)(?:\.\w+)?$/.exec(op)?.[1] ?? op;
+/** `aten.add.Tensor` as `add`, also in a list of operators. @param {string} op */
+export const shortOp = (op) =>
+  op.replace(/(?<=^|, )(?:aten|dim_order_ops|quantized_decomposed)\.(\w+)(?:\.\w+)?(?=$|, )/g, "$1");
 
 /** Text that plotly shows as it is. @param {unknown} text */
 export const plotLabel = (text) => String(text).replace(/[&<>%$]/g, (mark) => `&#${mark.charCodeAt(0)};`);

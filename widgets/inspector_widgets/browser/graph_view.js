@@ -2,7 +2,7 @@ import { card, dropdown, emptyState, fill, h, onResize, svg } from "./dom.js";
 import { formatError, shortOp, statusLook } from "./format.js";
 import { BOX, layOut } from "./graph_layout.js";
 import { severity } from "./metrics.js";
-import { append } from "./model.js";
+import { append, isDelegate } from "./model.js";
 
 /** @typedef {import("./graph_layout.js").Placed} Placed */
 /** @typedef {{from: Placed, to: Placed}} Edge */
@@ -151,7 +151,7 @@ export function graphView({ model, store, signal }) {
     "div",
     { class: "etx-legend" },
     model.compared && h("span", {}, "Own error 1e-8", h("i", { class: "etx-key-heat" }), "1"),
-    model.page.graphs.length > 0 && h("span", {}, h("i", { class: "etx-key-partition" }), "Partition"),
+    model.rows.some(isDelegate) && h("span", {}, h("i", { class: "etx-key-partition" }), "Partition"),
   );
   return card("graph", [h("h3", {}, "Graph"), legend], area);
 }

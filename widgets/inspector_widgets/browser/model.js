@@ -28,7 +28,7 @@ export function append(map, key, value) {
 }
 
 /** @param {Row} row */
-export const isDelegate = (row) => Boolean(row.backend) && row.backend !== "portable";
+export const isDelegate = (row) => !["portable", "output"].includes(row.backend);
 
 /** One method's edge graph, with look-up in both directions. */
 export class Graph {
@@ -63,7 +63,7 @@ export class Graph {
 export class Model {
   /** @type {Map<string, Graph>} */
   #graphs = new Map();
-  /** @type {Map<number, Row[]>} */
+  /** @type {Map<number | null, Row[]>} */
   #byInstruction = new Map();
   /** @type {Map<string, Row[]> | undefined} */
   #byAtenNode;
@@ -78,6 +78,7 @@ export class Model {
       row.row = number;
       row.module ??= "";
       row.op ??= "";
+      row.source ??= "";
       append(this.#byInstruction, row.instruction, row);
     });
   }
@@ -94,7 +95,7 @@ export class Model {
     const row = place.row === null ? undefined : this.rows[place.row];
     const graph = row && this.graph(row.method);
     const own = row && (graph?.byValue.get(row.value) ?? graph?.byName.get(row.edge_nodes?.at(-1) ?? ""));
-    return { row, graph, own, node: graph?.byName.get(place.node ?? "") ?? own };
+    return { row, graph, node: graph?.byName.get(place.node ?? "") ?? own };
   }
 
   /**
@@ -113,7 +114,8 @@ export class Model {
    * @param {Row} near
    */
   rowLogging(node, near) {
-    return this.#rowsRunning(node, near).find((row) => node.outputs.includes(row.value));
+    const outputs = (this.#byInstruction.get(null) ?? []).filter((row) => row.run === near.run);
+    return [...this.#rowsRunning(node, near), ...outputs].find((row) => node.outputs.includes(row.value));
   }
 
   /**

@@ -1,5 +1,5 @@
 import { h } from "./dom.js";
-import { formatInteger, formatText, shortOp, shortSource, statusLabel } from "./format.js";
+import { counted, formatText, shortOp, shortSource, statusLabel } from "./format.js";
 import { chosenMetric, severity } from "./metrics.js";
 import { Group, ancestry } from "./module_tree.js";
 
@@ -33,7 +33,7 @@ function treeColumn(open) {
     if (!(item instanceof Group)) {
       return h(
         "span",
-        { style: `padding-left:${INDENT * ancestry(item.module).length + 2}px` },
+        { style: `padding-left:${INDENT * ancestry(item.module).length + 14}px` },
         shortOp(item.op),
       );
     }
@@ -42,7 +42,7 @@ function treeColumn(open) {
       { class: "etx-group", style: `padding-left:${INDENT * item.depth}px` },
       h("i", {}, open.has(item.path) ? "▾" : "▸"),
       item.path.split(".").at(-1),
-      h("small", {}, formatInteger(item.rows.length)),
+      h("small", {}, counted(item.rows.length, "row")),
     );
   }
   return {

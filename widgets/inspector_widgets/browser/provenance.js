@@ -48,6 +48,23 @@ function sourceStep(frames, source) {
   ];
 }
 
+/**
+ * Every line that a partition computes: any of them may be the wrong one.
+ * @param {GraphNode[]} members One for each line.
+ * @param {Frame[]} frames
+ * @param {(node: GraphNode) => void} visit
+ */
+function partitionLines(members, frames, visit) {
+  const lines = members.map((node) => {
+    const frame = node.frames
+      .map((at) => frames[at])
+      .findLast(({ file, line }) => `${file}:${line}` === node.source);
+    const attributes = { title: `${node.source}\n${frame?.text ?? ""}`, onclick: () => visit(node) };
+    return h("button", attributes, h("b", {}, shortSource(node.source)), " ", h("code", {}, frame?.text));
+  });
+  return [dim(`${members.length} lines, computed together`), h("div", { class: "etx-lines" }, lines)];
+}
+
 /** @param {Row} row */
 function figures(row) {
   /** @type {[string, string, unknown][]} */
@@ -77,13 +94,13 @@ export function provenance({ model, store }) {
   const body = h("div", { class: "etx-body" });
 
   function draw() {
-    const { row, graph, node, own } = model.selected(store.state);
+    const { row, graph, node } = model.selected(store.state);
     if (!row) {
       fill(title, h("h3", {}, "Selection"));
       fill(body, emptyState("Select a row, or a point of the chart."));
       return;
     }
-    const visiting = node && node !== own ? node : null;
+    const visiting = node?.name === store.state.node ? node : null;
     /** @type {(name: string, target: GraphNode | undefined) => Child} */
     const chip = (name, target) =>
       target
@@ -106,6 +123,9 @@ export function provenance({ model, store }) {
     const source = (visiting ? visiting.source : row.source) ?? "";
     const frames = (node?.frames ?? []).map((at) => model.page.frames[at]);
     const module = visiting ? visiting.module : row.module;
+    const members =
+      row.partition && !visiting ? row.edge_nodes.flatMap((name) => graph?.byName.get(name) ?? []) : [];
+    const lines = new Map(members.filter((member) => member.source).map((member) => [member.source, member]));
     const foreign = visiting && visiting.instruction !== row.instruction;
     const atenNodes = foreign ? [visiting.aten_node ?? ""].filter(Boolean) : (row.aten_nodes ?? []);
     const edgeNodes = foreign ? [visiting.name] : (row.edge_nodes ?? []);
@@ -136,7 +156,7 @@ export function provenance({ model, store }) {
           { class: "etx-visiting" },
           "Showing the origin of ",
           h("code", {}, visiting.name),
-          model.compared ? ", which has no logged tensor. " : ". ",
+          model.compared && !model.rowLogging(visiting, row) ? ", which has no logged tensor. " : ". ",
           h("button", { class: "etx-link", onclick: () => store.select(row.row) }, `Back to row ${row.row}`),
         ),
       h(
@@ -144,9 +164,13 @@ export function provenance({ model, store }) {
         { class: "etx-steps" },
         step(
           "Source",
-          source || frames.length
-            ? sourceStep(frames, source)
-            : dim(model.page.left_out?.source || "The record has no source line here."),
+          lines.size > 1
+            ? partitionLines([...lines.values()], model.page.frames, (target) =>
+                store.select(row.row, target.name),
+              )
+            : source || frames.length
+              ? sourceStep(frames, source)
+              : dim(model.page.left_out?.source || "The record has no source line here."),
         ),
         visiting && module && step("Module", h("code", {}, module)),
         atenNodes.length > 0 && step("ATen", chips(atenNodes, atenChip)),
@@ -159,8 +183,8 @@ export function provenance({ model, store }) {
           step(
             "Instruction",
             h("b", {}, instruction),
-            ` on ${backend}, `,
-            dim(place.filter(Boolean).join(", ")),
+            ` on ${backend}`,
+            dim(", ", place.filter(Boolean).join(", ")),
             handles.length > 0 &&
               h(
                 "span",

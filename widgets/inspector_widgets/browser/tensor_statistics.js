@@ -13,7 +13,7 @@ const figure = (data, xaxis, yaxis) => ({
   data,
   layout: {
     xaxis: { showgrid: false, ...xaxis },
-    yaxis: { nticks: 5, ...yaxis },
+    yaxis: { nticks: 5, ticksuffix: " ", ...yaxis },
     bargap: 0.08,
     hovermode: "x unified",
     showlegend: data.length > 1,
@@ -39,7 +39,9 @@ function histogramFigure({ low, width, counts }, title) {
       line: { color: color("blue"), shape: "hvh", width: 1.5 },
     };
   });
-  return figure(data, { title: { text: title } }, { title: { text: "elements" } });
+  // A few wrong elements beside thousands of right ones would have no height on a linear axis.
+  const scale = counts.difference ? { type: "log", dtick: 1, range: [-0.3, null] } : {};
+  return figure(data, { title: { text: title } }, { title: { text: "elements" }, ...scale });
 }
 
 /** @param {TensorView["channels"][number]} channels */
@@ -62,7 +64,7 @@ function channelFigure({ axis, step, max, mean, nonfinite }) {
   return figure(
     data.filter((trace) => trace.x.length),
     { title: { text }, dtick: x.length < 10 ? 1 : undefined },
-    { title: { text: "absolute error" }, tickformat: ".2~e" },
+    { title: { text: "absolute error" } },
   );
 }
 
@@ -79,7 +81,6 @@ function magnitudeFigure({ magnitude: x, mean, max }) {
     return {
       type: "log",
       title: { text },
-      tickformat: ".2~e",
       dtick: decades > 1.5 ? Math.ceil(decades / 5) : undefined,
     };
   };

@@ -10,7 +10,10 @@ interface Row {
   row: number;
   method: string;
   run?: number;
-  instruction: number;
+  /** Null for an output of the program. */
+  instruction: number | null;
+  /** Whether it stands for several of the user's operators. */
+  partition?: boolean;
   op: string;
   module: string;
   backend: string;
@@ -97,6 +100,7 @@ interface Page {
   summary: string;
   verdict: "match" | "diverged" | "inconclusive" | null;
   notes: string[];
+  remarks: string[];
   checked: number;
   total: number;
   rows: Columns;

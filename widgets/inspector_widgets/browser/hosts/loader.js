@@ -38,7 +38,10 @@ export async function loadApp(packed) {
 export async function loadPlotly(packed, needed) {
   // Handing the bundle a `module` keeps it away from a page's require.js.
   const before = "const module = { exports: {} }, exports = module.exports, define = undefined;\n";
-  const url = moduleUrl([before, await inflate(packed).blob(), "\n;export default module.exports;"]);
+  // With this hint and the preload below, Chromium compiles the bundle off the main thread.
+  const hint = "//# allFunctionsCalledOnLoad\n";
+  const url = moduleUrl([hint, before, await inflate(packed).blob(), "\n;export default module.exports;"]);
+  document.head.append(Object.assign(document.createElement("link"), { rel: "modulepreload", href: url }));
   await needed;
   return (await import(url)).default;
 }

@@ -1,0 +1,80 @@
+"""A diagnosis, or a record's instructions, as the explorer's page."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import PureWindowsPath
+from typing import Any
+
+from inspector.diagnosis.result import Diagnosis, Row
+from inspector.graph.instructions import static_placement
+from inspector.graph.method import PORTABLE, Method
+from inspector.progress import with_progress
+from inspector.views.diff_text import counted
+from inspector.views.explorer_cases import cases_tab
+from inspector.views.explorer_graph import graph_nodes
+from inspector.views.tensor_detail import TensorDetail
+from inspector_widgets.page import Page
+
+# An operator that must be exact is allowed only a flushed subnormal, which would stretch the chart's axis.
+_NO_ALLOWANCE = 1e-20
+
+
+def diagnosis_page(blank: Page, diagnosis: Diagnosis) -> Page:
+    rows = [shown_row(diagnosis, row) for row in diagnosis.rows]
+    runs = diagnosis.runs.values()
+    origins = dict.fromkeys(filter(None, diagnosis.inputs.values()))
+    return replace(
+        blank,
+        verdict=diagnosis.verdict,
+        summary=short_summary(diagnosis),
+        notes=[note for note in diagnosis.notes if note != diagnosis.summary],
+        remarks=[f"Inputs: {origin}" for origin in origins] if len(origins) <= 2 else [],
+        checked=diagnosis.checked,
+        total=len(rows),
+        rows=rows,
+        culprits=diagnosis.culprits,
+        custom_metrics=list(diagnosis.rows[0].custom) if rows else [],
+        graphs={
+            method.name: graph_nodes(method, [run.placement for run in runs if run.method is method])
+            for method in dict.fromkeys(run.method for run in runs)
+        },
+        tabs=[cases_tab(diagnosis.cases, rows)] if diagnosis.cases else [],
+    )
+
+
+def short_summary(diagnosis: Diagnosis) -> str:
+    """The summary without the folders of the culprit's source file."""
+    source = diagnosis.rows[diagnosis.culprits[0]].source if diagnosis.culprits else None
+    return diagnosis.summary.replace(source, PureWindowsPath(source).name) if source else diagnosis.summary
+
+
+def shown_row(diagnosis: Diagnosis, row: Row) -> dict[str, Any]:
+    """A partition has many source lines, and its last one must not pass for the one to blame."""
+    shown = row.as_dict() | {"partition": row.is_partition}
+    if row.allowance is not None and row.allowance < _NO_ALLOWANCE:
+        shown["allowance"] = 0.0
+    if shown["partition"] and row.source:
+        origins = diagnosis.runs[row.run].method.origins
+        if others := len({origins[node].source for node in row.nodes} - {None, row.source}):
+            shown["source"] = f"{row.source} and {counted(others, 'more line')}"
+    return shown
+
+
+def instructions_page(blank: Page, rows: Sequence[Mapping[str, Any]], methods: Mapping[str, Method]) -> Page:
+    delegates = sum(row["backend"] != PORTABLE for row in rows)
+    return replace(
+        blank,
+        summary=f"{counted(len(rows), 'instruction')}, {delegates:,} delegated. No tensor was compared.",
+        rows=rows,
+        graphs={name: graph_nodes(method, [static_placement(method)]) for name, method in methods.items()},
+    )
+
+
+def load_details(diagnosis: Diagnosis, rows: Sequence[int]) -> Iterator[tuple[int, TensorDetail]]:
+    replayed = diagnosis.tensors(rows)
+    # A single row is a live explorer's request, which shows its own progress.
+    steps = with_progress(rows, "Collecting tensors") if len(rows) > 1 else rows
+    for _, (row, tensors) in zip(steps, replayed, strict=False):
+        yield row, TensorDetail(tensors.device, tensors.reference, tensors.own_reference)
