@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from inspector.diagnosis.families import Family, family_of
 from inspector.diagnosis.judge import Judgment
 from inspector.diagnosis.one_run import JudgedRun
 from inspector.diagnosis.result import CULPRIT, INHERITED, OK, UNCHECKED, Row
@@ -12,6 +13,9 @@ from inspector.graph.unroll import WRITE_BACK, is_glue
 
 _OVERWRITTEN = (
     "The program returned other values than the instruction logged: their memory was overwritten later."
+)
+_BAD_COPY = (
+    "This only copies values: it read the wrong ones, or its input's memory was overwritten before it ran."
 )
 
 
@@ -107,6 +111,10 @@ class Blame:
             n for n in describe(sorted(others, key=self._graph.order.__getitem__)).aten_nodes if n not in own
         )
 
+    def _only_copies(self, judgment: Judgment) -> bool:
+        logged_inputs = all(value in self._producers for value in judgment.check.leaves)
+        return logged_inputs and all(is_glue(n) or family_of(n) is Family.MOVES for n in judgment.check.cone)
+
     def _row(self, judgment: Judgment, case: int | None) -> Row:
         result, own, accumulated = judgment.result, judgment.own, judgment.accumulated
         about = self._paired.method.describe(judgment.nodes)
@@ -116,6 +124,8 @@ class Blame:
             finding = judgment.excuse[0].upper() + judgment.excuse[1:] + "."
         elif status == CULPRIT and not judgment.nodes:
             finding = _OVERWRITTEN
+        elif status == CULPRIT and not finding and self._only_copies(judgment):
+            finding = _BAD_COPY
         elif not finding and judgment.births:
             finding = " ".join(
                 f"It makes {each.kind} {each.side}, from {each.inputs}." for each in judgment.births

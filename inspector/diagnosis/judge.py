@@ -200,7 +200,9 @@ class Judge:
         allowances = self._allowances(replayed.check, replayed.floor, suspect)
         for judgment, compared in suspect.items():
             error = judgment.own or Metrics()
-            judgment.allowance = error.relative(allowances[judgment].norm) if error.reference_energy else None
+            share = error.relative(allowances[judgment].norm)
+            # The room for flushed subnormals is not worth showing.
+            judgment.allowance = None if not error.reference_energy else share if share > 1e-20 else 0.0
             judgment.failed = not allowances[judgment].admits(error)
             if judgment.failed:
                 judgment.finding = _swap(judgment, compared, replayed) or _finding(judgment, compared)
@@ -276,11 +278,11 @@ def _varies(tensor: torch.Tensor) -> bool:
 
 
 def _swap(judgment: Judgment, compared: Compared, replayed: Replayed) -> str | None:
+    limit = 1e-3 * min(judgment.own.rel_l2, 1.0) if judgment.own else 0.0
     for value, other in replayed.check.paired.items():
         own = replayed.own[value]
-        if other is not judgment.result and _comparable(compared.device, own) and judgment.own:
-            if compare(compared.device, own).rel_l2 < 1e-3 * min(judgment.own.rel_l2, 1.0):
-                return f"Output {judgment.result.output} holds the values of output {other.output}: the two are swapped."
+        if _comparable(compared.device, own) and compare(compared.device, own).rel_l2 < limit:
+            return f"Output {judgment.result.output} holds the values of output {other.output}: the two are swapped."
     return None
 
 

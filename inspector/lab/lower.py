@@ -12,6 +12,7 @@ from executorch.exir import to_edge_transform_and_lower
 from torch.export import ExportedProgram
 
 from inspector.formats.etrecord import CAPTURED_ATEN
+from inspector.replay.inputs import flat_leaves
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -57,6 +58,8 @@ def lower(
     # ExecuTorch keeps the ATen graph of `forward` alone.
     others = {f"{CAPTURED_ATEN}/{name}": each for name, each in programs.items() if name != "forward"}
     record.graph_map = {**(record.graph_map or {}), **others}
+    if "forward" in programs and programs["forward"].example_inputs:
+        record.update_representative_inputs(flat_leaves(programs["forward"].example_inputs))
     content = io.BytesIO()
     record.save(content)
     return Lowered(manager.buffer, content.getvalue())

@@ -50,7 +50,9 @@ def diff_text(diagnosis: Diagnosis, *, with_notes: bool = True) -> str:
 
 def _culprit_lines(diagnosis: Diagnosis, row: Row) -> list[str]:
     error = f"own error {number(row.own_rel_l2)}"
-    if row.allowance is not None:
+    if row.allowance == 0 and not row.has_tolerance:
+        error += ", rounding explains none"
+    elif row.allowance is not None:
         error += (
             f", {'the tolerance is' if row.has_tolerance else 'rounding explains'} {number(row.allowance, 0)}"
         )

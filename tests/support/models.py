@@ -49,7 +49,7 @@ class Branches(nn.Module):
         from torch._higher_order_ops.map import map as map_rows
 
         y = torch.cond(x.sum() > 0, lambda t: self.left(t).sin(), lambda t: self.right(t).cos(), (x,))
-        return map_rows(lambda row, other: (row * other).tanh(), y, x[0]).exp()
+        return map_rows(lambda row, other: (row * other).tanh(), y * 2, x[0]).exp()
 
 
 class Cache(nn.Module):
