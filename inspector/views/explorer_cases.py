@@ -24,6 +24,7 @@ Record = Mapping[str, Any]
 
 _MOST_MAPPED_CASES = 40
 _MOST_MAPPED_NODES = 120
+_MOST_NAMED_NODES = 14
 _LEAST_POWER = -9
 _CASE_COLUMNS = [
     Column("status", "Status", "status"),
@@ -37,10 +38,11 @@ _CASE_COLUMNS = [
 ]
 _NODE_COLUMNS = [
     Column("op", "Operator"),
+    Column("output", "Output", "integer"),
     Column("module", "Module", "code"),
     Column("source", "Source", "source"),
     Column("blamed", "Cases blamed", "integer"),
-    Column("worst_case", "Worst case"),
+    Column("worst_case", "Worst case", "integer"),
     Column("worst", "Worst own error", "error"),
     Column("least", "Least own error", "error"),
 ]
@@ -97,6 +99,11 @@ def _case_name(method: str, case: int) -> str:
     return f"case {case}" if method == "forward" else f"{method}, case {case}"
 
 
+def _node_name(row: Record) -> str:
+    name: str = (row["module"] or row["op"] or "output").rpartition(".")[2]
+    return f"{name}[{row['output']}]" if row["output"] else name
+
+
 def _node_table(rows: Sequence[Record], nodes: list[list[int]]) -> Table:
     lines = []
     for numbers in nodes:
@@ -104,11 +111,11 @@ def _node_table(rows: Sequence[Record], nodes: list[list[int]]) -> Table:
         errors = sorted((rows[number]["own_rel_l2"] for number in numbers), key=_size)
         lines.append(
             {
-                **{key: worst[key] for key in ("op", "module", "source")},
+                **{key: worst[key] for key in ("op", "output", "module", "source")},
                 "blamed": len(
                     {rows[number]["case"] for number in numbers if rows[number]["status"] == "culprit"}
                 ),
-                "worst_case": _case_name(worst["method"], worst["case"]),
+                "worst_case": worst["case"],
                 "worst": errors[-1],
                 "least": errors[0],
             }
@@ -137,6 +144,8 @@ def _error_map(rows: Sequence[Record], cases: list[tuple[str, int]], nodes: list
         lines = [row["op"], row["module"], f"{row['status']}, own error {row['own_rel_l2']:.1e}"]
         return "<br>".join(plot_label(line) for line in lines if line)
 
+    named = shown_nodes if len(shown_nodes) <= _MOST_NAMED_NODES else []
+    labels = [plot_label(_node_name(rows[numbers[0]])) for numbers in named]
     powers = range(_LEAST_POWER, 1, 3)
     heat_map = {
         "type": "heatmap",
@@ -168,7 +177,8 @@ def _error_map(rows: Sequence[Record], cases: list[tuple[str, int]], nodes: list
     }
     layout = {
         "xaxis": {
-            "showticklabels": False,
+            "tickvals": list(range(len(labels))),
+            "ticktext": labels,
             "showgrid": False,
             "zeroline": False,
             "title": {"text": "nodes, in execution order"},

@@ -8,7 +8,8 @@ from pathlib import PureWindowsPath
 from typing import Any
 
 from inspector.diagnosis.result import Diagnosis, Row
-from inspector.graph.instructions import static_placement
+from inspector.formats.exported import Node
+from inspector.graph.instructions import InstructionInfo, static_placement
 from inspector.graph.method import PORTABLE, Method
 from inspector.progress import with_progress
 from inspector.views.diff_text import counted
@@ -30,7 +31,7 @@ def diagnosis_page(blank: Page, diagnosis: Diagnosis) -> Page:
         verdict=diagnosis.verdict,
         summary=short_summary(diagnosis),
         notes=[note for note in diagnosis.notes if note != diagnosis.summary],
-        remarks=[f"Inputs: {origin}" for origin in origins] if len(origins) <= 2 else [],
+        remarks=[f"Inputs: {origin}" for origin in origins] if len(origins) == 1 else [],
         checked=diagnosis.checked,
         total=len(rows),
         rows=rows,
@@ -51,19 +52,28 @@ def short_summary(diagnosis: Diagnosis) -> str:
 
 
 def shown_row(diagnosis: Diagnosis, row: Row) -> dict[str, Any]:
-    """A partition has many source lines, and its last one must not pass for the one to blame."""
-    shown = row.as_dict() | {"partition": row.is_partition}
+    shown = row.as_dict() | {"partition": False}
     if row.allowance is not None and row.allowance < _NO_ALLOWANCE:
         shown["allowance"] = 0.0
-    if shown["partition"] and row.source:
-        origins = diagnosis.runs[row.run].method.origins
-        if others := len({origins[node].source for node in row.nodes} - {None, row.source}):
-            shown["source"] = f"{row.source} and {counted(others, 'more line')}"
-    return shown
+    return _as_partition(shown, diagnosis.runs[row.run].method, row.nodes) if row.is_partition else shown
 
 
-def instructions_page(blank: Page, rows: Sequence[Mapping[str, Any]], methods: Mapping[str, Method]) -> Page:
-    delegates = sum(row["backend"] != PORTABLE for row in rows)
+def _as_partition(row: dict[str, Any], method: Method, nodes: Sequence[Node]) -> dict[str, Any]:
+    """A partition has many source lines, and its last one must not pass for the one to blame."""
+    others = len({method.origins[node].source for node in nodes} - {None, row["source"]})
+    if not others or not row["source"]:
+        return row
+    return row | {"partition": True, "source": f"{row['source']} and {counted(others, 'more line')}"}
+
+
+def instructions_page(
+    blank: Page, instructions: Sequence[InstructionInfo], methods: Mapping[str, Method]
+) -> Page:
+    rows = [
+        _as_partition(each.as_dict() | {"partition": False}, methods[each.method], each.nodes)
+        for each in instructions
+    ]
+    delegates = sum(each.backend != PORTABLE for each in instructions)
     return replace(
         blank,
         summary=f"{counted(len(rows), 'instruction')}, {delegates:,} delegated. No tensor was compared.",

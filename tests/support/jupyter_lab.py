@@ -26,7 +26,7 @@ _OPTIONS = [
 
 
 @contextlib.contextmanager
-def jupyter_lab(folder, command=("-m", "jupyterlab")):
+def jupyter_lab(folder, command=("-m", "jupyterlab"), option_prefix=""):
     """Runs `python COMMAND OPTIONS` in a folder, and yields the server's own description of itself."""
     home = folder / ".jupyter"
     for plugin, values in _SETTINGS.items():
@@ -37,7 +37,7 @@ def jupyter_lab(folder, command=("-m", "jupyterlab")):
     environment = os.environ | dict.fromkeys(names, str(home))
     log = home / "log"
     with log.open("w") as output:
-        arguments = [sys.executable, *command, *_OPTIONS]
+        arguments = [sys.executable, *command, *(option_prefix + option for option in _OPTIONS)]
         server = subprocess.Popen(arguments, cwd=folder, env=environment, stdout=output, stderr=output)
     try:
         deadline = time.monotonic() + PATIENCE_MS / 1000

@@ -44,7 +44,7 @@ def test_every_view_draws_the_run(run, open_report, tmp_path):
 
     show(page, "Time and error")
     expect(page.locator(".scatterlayer .point:visible")).to_have_count(
-        profile.with_errors().own_rel_l2.count()
+        int(profile.with_errors().own_rel_l2.count())
     )
 
 
@@ -64,7 +64,7 @@ def test_a_comparison_in_the_dark_keeps_names_as_text(open_report, tmp_path):
     expect(page.locator(".ytick").first).to_have_text(f"0 {MARKUP}.out")
     assert column_texts(page.get_by_role("grid"), "Verdict") == ["slower", "same", "same"]
     page.get_by_role("button", name="Profile", exact=True).click()
-    expect(page.locator(".slicetext", has_text=MARKUP)).to_have_count(1)
+    expect(page.locator(".etx .slicetext", has_text=MARKUP)).to_have_count(1)
     expect(page.locator(".etx img")).to_have_count(0)
 
 

@@ -16,8 +16,8 @@ function nodesTab(context) {
   return h(
     "div",
     { class: "etx-nodes" },
-    h("div", {}, compared && errorChart(context), nodeTable(context), graphView(context)),
-    h("div", {}, provenance(context), compared && tensorView(context)),
+    h("div", {}, compared && errorChart(context), nodeTable(context), compared && graphView(context)),
+    h("div", {}, provenance(context), compared ? tensorView(context) : graphView(context)),
   );
 }
 

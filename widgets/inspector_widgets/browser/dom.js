@@ -108,7 +108,7 @@ export function emptyState(...content) {
  * @param {() => void} callback
  */
 export function onResize(element, signal, callback) {
-  const observer = new ResizeObserver(() => element.clientWidth && requestAnimationFrame(callback));
+  const observer = new ResizeObserver(() => requestAnimationFrame(() => element.clientWidth && callback()));
   observer.observe(element);
   signal.addEventListener("abort", () => observer.disconnect());
 }

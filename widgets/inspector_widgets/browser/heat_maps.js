@@ -31,6 +31,15 @@ function rangeOf(values) {
   return [-reach, reach];
 }
 
+/** A few huge activations, usual in a transformer, would leave all other cells blank. @param {number[]} values */
+function rangeOfMost(values) {
+  const [low, high] = rangeOf(values);
+  const sizes = Float64Array.from(values.filter(Number.isFinite), Math.abs).sort();
+  const most = sizes[Math.floor(0.98 * sizes.length)];
+  const clipped = low === -high && most > 0 && high > 4 * most;
+  return { range: clipped ? [-most, most] : [low, high], clipped };
+}
+
 /**
  * @param {number[]} values
  * @param {[number, number]} grid
@@ -43,7 +52,7 @@ function paint(values, [rows, columns], [low, high], [negative, zero, positive, 
     const share = high > low ? (2 * (value - low)) / (high - low) - 1 : Math.sign(value);
     const end = share < 0 ? negative : positive;
     for (let channel = 0; channel < 3; channel++) {
-      const mixed = zero[channel] + (end[channel] - zero[channel]) * Math.abs(share) ** 0.8;
+      const mixed = zero[channel] + (end[channel] - zero[channel]) * Math.min(1, Math.abs(share)) ** 0.8;
       image.data[4 * at + channel] = Number.isFinite(value) ? mixed : broken[channel];
     }
     image.data[4 * at + 3] = 255;
@@ -65,7 +74,7 @@ export function heatMaps(plane, shape, dark) {
   const device = numbers(plane.device);
   const reference = plane.reference === null ? null : numbers(plane.reference);
   const offsets = plane.offsets === null ? null : new Uint32Array(bytes(plane.offsets));
-  const shared = rangeOf(device.concat(reference ?? []));
+  const { range: shared, clipped } = rangeOfMost(device.concat(reference ?? []));
   const differences = reference && device.map((value, at) => difference(value, reference[at]));
   const maps = [
     ...(reference ? [{ name: "Reference", values: reference, range: shared }] : []),
@@ -126,6 +135,7 @@ export function heatMaps(plane, shape, dark) {
   });
   rest();
   const remarks = [
+    clipped && "The largest 2% of values lie beyond the color scale.",
     plane.wrapped && "One axis, wrapped into rows.",
     offsets && `Each cell shows the worst of ${plane.block.join(" × ")} elements.`,
     maps.some(({ values }) => !values.every(Number.isFinite)) &&

@@ -24,17 +24,47 @@ function textColumn(key, label, shorten = String, more = {}) {
 }
 
 /**
+ * A path's end tells it apart, so it is its start that gives way.
+ * @param {string} key
+ * @param {string} label
+ * @param {(text: string) => string} shorten
+ * @param {Partial<GridColumn>} more
+ * @returns {GridColumn}
+ */
+function pathColumn(key, label, shorten, more) {
+  const cell = ofRow((row) => h("div", { class: "etx-path" }, h("bdi", {}, shorten(row[key]))));
+  return textColumn(key, label, shorten, { ...more, cell });
+}
+
+/**
+ * One operator can be several kernels, and one kernel can have several outputs.
+ * @param {import("./model.js").Model} model
+ * @param {Row} row
+ */
+function operatorLabel(model, row) {
+  const op = shortOp(row.op);
+  const only = row.backend === "portable" && row.edge_nodes.length === 1 ? row.edge_nodes[0] : "";
+  const kernel = shortOp(model.graph(row.method)?.byName.get(only)?.op ?? op);
+  const output = row.output > 0 && h("span", { class: "etx-dim" }, `[${row.output}]`);
+  return kernel.includes(op) ? [op, output] : [kernel, output, h("span", { class: "etx-dim" }, ` in ${op}`)];
+}
+
+/** @param {string} source */
+const briefSource = (source) => shortSource(source).replace(/ and (\S+) more lines?$/, " +$1");
+
+/**
+ * @param {import("./model.js").Model} model
  * @param {Set<string>} open
  * @returns {GridColumn}
  */
-function treeColumn(open) {
+function treeColumn(model, open) {
   /** @param {Row | Group} item */
   function cell(item) {
     if (!(item instanceof Group)) {
       return h(
         "span",
         { style: `padding-left:${INDENT * ancestry(item.module).length + 14}px` },
-        shortOp(item.op),
+        operatorLabel(model, item),
       );
     }
     return h(
@@ -91,7 +121,8 @@ function errorColumn(metric, key, label, help) {
  * @returns {GridColumn[]}
  */
 export function nodeColumns(context, open, varying) {
-  const { compared, rows } = context.model;
+  const { model } = context;
+  const { compared, rows } = model;
   const metric = chosenMetric(context);
   /** @param {Row | Group} item */
   const status = (item) =>
@@ -115,10 +146,12 @@ export function nodeColumns(context, open, varying) {
     varying.has("method") && textColumn("method", "Method", String, { width: 64, grow: 1 }),
     varying.has("run") && textColumn("run", "Run", String, { ...counter, width: 46 }),
     !compared && textColumn("instruction", "Instr.", String, { ...counter, width: 56 }),
-    open ? treeColumn(open) : textColumn("op", "Operator", shortOp, { grow: 3 }),
-    !open && textColumn("module", "Module", String, { grow: 4, style: "etx-code" }),
+    open
+      ? treeColumn(model, open)
+      : textColumn("op", "Operator", String, { grow: 4, cell: (row) => operatorLabel(model, row) }),
+    !open && pathColumn("module", "Module", String, { grow: 5 }),
     rows.some((row) => row.source) &&
-      textColumn("source", "Source", shortSource, { grow: 3, style: "etx-dim" }),
+      pathColumn("source", "Source", briefSource, { grow: 4, style: "etx-dim" }),
     varying.has("backend") &&
       textColumn("backend", "Backend", (name) => name.replace(/(.)Backend$/, "$1"), {
         width: 72,

@@ -1,11 +1,13 @@
 import { csvButton } from "./csv.js";
-import { card, fill, h } from "./dom.js";
+import { card, fill, h, onResize } from "./dom.js";
 import { filters } from "./filters.js";
 import { counted, formatInteger } from "./format.js";
 import { Grid } from "./grid.js";
 import { Group, ancestry, moduleTree } from "./module_tree.js";
 import { STATUS_ORDER, nodeColumns } from "./node_columns.js";
 import { sorted } from "./sorting.js";
+
+const LEAST_WIDTH_FOR_SOURCE = 720;
 
 /** @param {Context} context */
 export function nodeTable(context) {
@@ -17,6 +19,7 @@ export function nodeTable(context) {
   /** @type {Set<string> | null} */
   let open = null;
   let ordered = model.rows;
+  let cramped = false;
 
   const grid = new Grid({
     label: "Nodes",
@@ -40,7 +43,8 @@ export function nodeTable(context) {
     const valueOf = (row) =>
       order?.key === "status" ? STATUS_ORDER.indexOf(row.status ?? "") : row[order?.key ?? "row"];
     ordered = order ? sorted(visible, valueOf, order.descending) : visible;
-    grid.show(nodeColumns(context, open, varying), open ? moduleTree(ordered, open) : ordered);
+    const columns = nodeColumns(context, open, varying).filter(({ key }) => !cramped || key !== "source");
+    grid.show(columns, open ? moduleTree(ordered, open) : ordered);
     const filtered = visible.length < model.rows.length;
     fill(
       footer,
@@ -81,9 +85,14 @@ export function nodeTable(context) {
     grid.moveCursor(grid.items.findIndex((other) => other.path === path));
   }
 
-  const keys = ["row", ...model.page.rows.columns.map(([key]) => key)];
+  const keys = ["row", ...model.page.rows.columns.map(([key]) => key).filter((key) => key !== "partition")];
   const csv = csvButton("nodes", keys, () => ordered);
   store.watch(["visible", "metric"], refresh);
   store.watch(["row"], followSelection);
+  onResize(grid.element, signal, () => {
+    if (cramped === grid.element.offsetWidth < LEAST_WIDTH_FOR_SOURCE) return;
+    cramped = !cramped;
+    refresh();
+  });
   return card("table", controls, grid.element, footer);
 }

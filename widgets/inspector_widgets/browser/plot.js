@@ -14,6 +14,7 @@ function template(dark) {
     linecolor: line,
     zerolinecolor: line,
     automargin: true,
+    ticks: "",
     exponentformat: "e",
     title: { standoff: 8, font: { size: 11 } },
   };

@@ -16,12 +16,13 @@ const dim = (...content) => h("span", { class: "etx-dim" }, content);
  */
 function chips(names, chip) {
   const list = h("span", { class: "etx-chips" });
+  if (names.length <= MOST_NAMES + 1) return fill(list, names.map(chip));
   const more = h(
     "button",
     { class: "etx-link", onclick: () => fill(list, names.map(chip)) },
     `${names.length - MOST_NAMES} more`,
   );
-  return fill(list, names.slice(-MOST_NAMES).map(chip), names.length > MOST_NAMES && more);
+  return fill(list, names.slice(-MOST_NAMES).map(chip), more);
 }
 
 /**

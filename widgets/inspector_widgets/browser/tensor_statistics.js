@@ -40,8 +40,14 @@ function histogramFigure({ low, width, counts }, title) {
     };
   });
   // A few wrong elements beside thousands of right ones would have no height on a linear axis.
-  const scale = counts.difference ? { type: "log", dtick: 1, range: [-0.3, null] } : {};
-  return figure(data, { title: { text: title } }, { title: { text: "elements" }, ...scale });
+  const bars = counts.difference ?? counts.device;
+  const peaked = Math.max(...bars) > 0.4 * bars.reduce((a, b) => a + b, 0);
+  const scale = peaked ? { type: "log", dtick: 1, range: [-0.3, null] } : {};
+  return figure(
+    data,
+    { title: { text: title } },
+    { title: { text: "elements" }, exponentformat: "SI", ...scale },
+  );
 }
 
 /** @param {TensorView["channels"][number]} channels */

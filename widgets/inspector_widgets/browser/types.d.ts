@@ -12,7 +12,7 @@ interface Row {
   run?: number;
   /** Null for an output of the program. */
   instruction: number | null;
-  /** Whether it stands for several of the user's operators. */
+  /** Whether it stands for several source lines. */
   partition?: boolean;
   op: string;
   module: string;
