@@ -61,11 +61,11 @@ def build_profile(
         run._methods if files.record else {},
         clock,
         method=method,
-        warmup=warmup or 0,
+        warmup=warmup,
         metadata_parser=delegate_metadata_parser,
         converter=delegate_time_scale_converter,
     )
-    return Profile(run, analysis)
+    return Profile(run, analysis, method)
 
 
 def table_of(rows: Sequence[Row], columns: Sequence[str]) -> pd.DataFrame:
@@ -89,8 +89,9 @@ def as_figure(plot: Plot) -> Figure:
 class Profile:
     """Timings, delegation and memory. `Run.profile` makes one. Every time is in `unit`."""
 
-    def __init__(self, run: Run, analysis: Analysis) -> None:
+    def __init__(self, run: Run, analysis: Analysis, method: str | None) -> None:
         self._run = run
+        self._method = method
         self._analysis = analysis
 
     @property

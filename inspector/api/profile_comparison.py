@@ -79,7 +79,7 @@ class Comparison:
         from inspector.diagnosis.run_against_run import compare_tensors
 
         ours, theirs = self._profile._run, self._baseline._run
-        return compare_tensors(ours._files, theirs._files)
+        return compare_tensors(ours._files, theirs._files, self._profile._method)
 
     def _tabs(self) -> list[Tab]:
         from inspector.views.profile_tab import comparison_tab

@@ -15,8 +15,8 @@ from inspector.formats.exported import refs_in
 from inspector.formats.files import Files
 from inspector.graph.method import methods_of
 from inspector.pairing.checks import EXACT, Logged
-from inspector.pairing.methods import possible_methods
 from inspector.pairing.run import PairedRun, pair_run
+from inspector.pairing.runs import methods_of_runs
 from inspector.replay.tensors import load_tensor
 
 COLUMNS = (
@@ -32,9 +32,10 @@ class _Side:
     runs: dict[tuple[str, int], tuple[int, PairedRun]]
 
 
-def compare_tensors(files: Files, baseline: Files) -> list[dict[str, Any]]:
+def compare_tensors(files: Files, baseline: Files, method: str | None) -> list[dict[str, Any]]:
     """A method's first run meets the baseline's first, and so on. They must have had the same inputs."""
-    ours, theirs = _side(files), _side(replace(baseline, record=baseline.record or files.record))
+    ours = _side(files, method)
+    theirs = _side(replace(baseline, record=baseline.record or files.record), method)
     rows = []
     for key, (number, paired) in ours.runs.items():
         others = dict(_named_results(theirs.runs[key][1])) if key in theirs.runs else {}
@@ -59,24 +60,17 @@ def compare_tensors(files: Files, baseline: Files) -> list[dict[str, Any]]:
     return rows
 
 
-def _side(files: Files) -> _Side:
+def _side(files: Files, method: str | None) -> _Side:
     evidence = gather_evidence(files)
     if evidence.doubts:
         raise InspectorError(" ".join(evidence.doubts))
-    captured = files.captured.runs if files.captured and files.was_captured(evidence.dump) else None
-    methods = methods_of(evidence.record, files.program)
+    methods = methods_of_runs(files, evidence.dump, methods_of(evidence.record, files.program), method)
     seen: Counter[str] = Counter()
     runs = {}
-    for number, block in enumerate(evidence.dump.runs):
-        fitting = possible_methods(block, methods, evidence.dump.name)
-        fitting = [each for each in fitting if captured and each.name == captured[number].method] or fitting
-        if len(fitting) > 1:
-            raise InspectorError(
-                f"Run {number} of {evidence.dump.name} could be of {fitting[0].name!r} or of "
-                f"{fitting[1].name!r}. Export the method alone to compare its tensors."
-            )
-        runs[fitting[0].name, seen[fitting[0].name]] = (number, pair_run(fitting[0], block))
-        seen[fitting[0].name] += 1
+    for number, (block, ran) in enumerate(zip(evidence.dump.runs, methods, strict=True)):
+        if method in (None, ran.name):
+            runs[ran.name, seen[ran.name]] = (number, pair_run(ran, block))
+            seen[ran.name] += 1
     return _Side(evidence, runs)
 
 

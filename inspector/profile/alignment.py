@@ -95,7 +95,8 @@ def _by_nodes(sides: Sequence[Side], by: str) -> Aligned:
         for (_, place), nodes in zip(side, side_nodes, strict=True):
             if nodes:
                 members[group[nodes[0]][0]].append(place)
-    label_by_first, places = {}, {}
+    label_by_first = {}
+    places: dict[str, Place] = {}
     for first, found in members.items():
         names, modules = group[first], [place.module for place in found if place.module is not None]
         module = common_module(modules) if modules else None

@@ -154,6 +154,14 @@ class Analysis:
                     f"The first run{f' of {method!r}' if method else ''} took {times[0] / typical:.1f} times "
                     "as long as the others' median. Set it aside with --warmup 1 (warmup=1)."
                 )
+        for plan in self.memory:
+            if plan.clash:
+                instruction, kept, written = plan.clash
+                notes.append(
+                    f"The memory plan of {plan.method!r} looks unsafe: at instruction {instruction}, value "
+                    f"{written.value} overlaps value {kept.value}, which is needed until instruction "
+                    f"{kept.last}. Check the results with etinspect diff."
+                )
         if any((place.pairing or "").startswith("inferred") for place in self.places):
             notes.append("XNNPACK's events name no node. Their nodes are inferred from operator and order.")
         return notes

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-XNNPACK_EVENT = re.compile(r"(?P<operator>[A-Z][\w ]*?)(?: \((?P<layout>[^)]*)\))?(?: [A-Za-z]+)? #\d+")
+XNNPACK_EVENT = re.compile(r"(?P<operator>[A-Z][\w ]*?)(?: \((?P<layout>[^)]*)\))?(?: \w+)? #\d+")
 _QNN_UNITS = {" (us)": "us", " (bytes)": "bytes", " (count)": "count"}
 BACKEND_TICKS = "backend ticks"
 

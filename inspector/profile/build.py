@@ -105,12 +105,17 @@ def _check_kernels(known: MethodMap, kernels: Mapping[int, str], dump_name: str)
     agree = [
         any(kernel_base(kernels[index]) == node.base_op.rstrip("_") for node in info.nodes)
         for index, info in known.instructions.items()
-        if info.backend == PORTABLE and info.nodes and kernels.get(index, PRIMITIVE) not in INSTRUCTION_EVENTS
+        if info.backend == PORTABLE
+        and info.nodes
+        and kernels.get(index, PRIMITIVE) not in INSTRUCTION_EVENTS
+        # Emitting a program adds a copy where a kernel needs another memory layout.
+        and "dim_order" not in kernels[index]
     ]
     if known.method is None or all(agree):
         return []
-    cause = f"{agree.count(False)} of its {len(agree)} kernels are not the operators of method {known.method.name!r}"
-    if agree.count(False) > max(len(agree) // 2, 1):
+    strays = agree.count(False)
+    cause = f"{strays} of its {len(agree)} kernels are not the operators of method {known.method.name!r}"
+    if strays > max(len(agree) // 2, 1):
         raise InspectorError(
             f"{dump_name} does not belong to {known.method.record.name}: {cause}. "
             "Pass the record that was written with the .pte that ran."

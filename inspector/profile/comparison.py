@@ -73,7 +73,7 @@ def compare(current: Analysis, baseline: Analysis, by: str, threshold: float) ->
         labels, places, aligned = align(sides, by, notes)
         parts = sum_by_run(current, ours, labels[0]), sum_by_run(baseline, theirs, labels[1])
         floor = _SMALLEST_SHARE * float(min(np.median(before), np.median(now)))
-        found = []
+        found: list[Row] = []
         for label, place in places.items():
             times = (
                 parts[0].get(label, np.zeros_like(now)),

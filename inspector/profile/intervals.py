@@ -20,7 +20,8 @@ STATISTICS = ("count", "mean", "p50", "p90", "min", "max")
 
 def difference(later: NDArray[Any], earlier: NDArray[Any]) -> Floats:
     """Subtracts before converting: a float cannot hold a time stamp since 1970 to the nanosecond."""
-    return (later - earlier).view(np.int64).astype(np.float64)
+    signed: NDArray[np.int64] = (later - earlier).view(np.int64)
+    return signed.astype(np.float64)
 
 
 def group_starts(groups: NDArray[Any]) -> Indices:

@@ -7,7 +7,7 @@ branches can run in either order, so an event may be left with several candidate
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from inspector.formats.exported import Node
@@ -16,17 +16,19 @@ from inspector.graph.method import Method
 from inspector.profile.backends import XNNPACK_EVENT
 from inspector.profile.places import Place, place_of
 
+Family = dict[str, frozenset[str]]
+
 _CONVOLUTIONS = frozenset({"convolution"})
 _PRODUCTS = frozenset({"linear", "addmm", "mm", "bmm"})
 # Each family maps an event's operator to the graph's operators that can become it.
-_FAMILIES: list[dict[str, frozenset[str]]] = [
+_FAMILIES: list[Family] = [
     {
         "Convolution": _CONVOLUTIONS,
         "Deconvolution": _CONVOLUTIONS,
         # A 1×1 convolution runs as a matrix product.
         "Fully Connected": _CONVOLUTIONS | _PRODUCTS,
         "Dynamic Fully Connected": _CONVOLUTIONS | _PRODUCTS,
-        "Batch Matrix Multiply": _PRODUCTS,
+        "Batch Matrix Multiply": frozenset({"bmm", "mm"}),
     },
     *(
         {event: frozenset(operators.split())}
@@ -43,6 +45,11 @@ _FAMILIES: list[dict[str, frozenset[str]]] = [
             "Softmax": "_softmax",
             "Sigmoid": "sigmoid",
             "Tanh": "tanh",
+            "Sine": "sin",
+            "Cosine": "cos",
+            "Exp": "exp",
+            "Log": "log",
+            "Square Root": "sqrt",
             "GELU": "gelu",
             "ELU": "elu",
             "HardSwish": "hardswish",
@@ -76,6 +83,7 @@ def tie_events(events: Sequence[str], method: Method, partition: InstructionInfo
         nodes = [node for node in members if any(node.base_op in allowed for allowed in family.values())]
         if not indices or len(indices) != len(nodes):
             continue
+        family = _narrowed(family, Counter(operators[index] for index in indices), nodes)
         candidates = [
             [node for node in possible if node.base_op in family[operators[index]]]
             for index, possible in zip(indices, _candidates_by_rank(nodes, members), strict=True)
@@ -85,6 +93,15 @@ def tie_events(events: Sequence[str], method: Method, partition: InstructionInfo
             pairing = "inferred" if len(found) == 1 else f"inferred, one of {len(found)}"
             tied[index] = place_of(method, found, partition.backend, pairing, fused)
     return tied
+
+
+def _narrowed(family: Family, events: Counter[str], nodes: list[Node]) -> Family:
+    """Where one kind of event needs every node that can become it, no other kind has those nodes."""
+    for kind, count in events.items():
+        taken = family[kind]
+        if count < len(nodes) and count == sum(node.base_op in taken for node in nodes):
+            family = {name: allowed if name == kind else allowed - taken for name, allowed in family.items()}
+    return family
 
 
 def _candidates_by_rank(nodes: list[Node], members: Sequence[Node]) -> list[list[Node]]:

@@ -17,6 +17,7 @@ from inspector.profile.intervals import STATISTICS
 from inspector.profile.memory import allocator_rows
 from inspector.profile.places import Place
 from inspector.profile.totals import KEYS, instruction_times, totals
+from inspector.views.diff_text import counted
 
 EVENT_COLUMNS = (
     *(
@@ -70,10 +71,6 @@ def percent(share: float | None) -> str:
     return "" if share is None else f"{share:.1%}"
 
 
-def counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'' if count == 1 else 's'}"
-
-
 def byte_unit(size: float) -> tuple[str, int]:
     power = min(int(math.log10(max(size, 1)) // 3), 3)
     return ("B", "kB", "MB", "GB")[power], 1000**power
@@ -115,7 +112,7 @@ def memory_rows(analysis: Analysis) -> list[Row]:
                     life.tensor.offset,
                     life.first,
                     life.last,
-                    life.first <= peak <= life.last,
+                    life.is_live(peak),
                 ),
             )
             rows.append(dict(zip(MEMORY_COLUMNS, values, strict=True)))

@@ -13,7 +13,8 @@ from inspector.profile.timings import LOADING
 from inspector.profile.totals import totals
 from inspector.views import profile_plots as plots
 from inspector.views import profile_rows as tables
-from inspector.views.profile_rows import byte_size, counted, number, percent
+from inspector.views.diff_text import counted
+from inspector.views.profile_rows import byte_size, number, percent
 from inspector_widgets.tabs import Column, KeyFigure, KeyFigures, Section, Tab, Table, Text, Tone
 
 _INSTRUCTION = Column("instruction", "Instruction", "integer")
@@ -109,7 +110,7 @@ def _key_figures(analysis: Analysis) -> list[KeyFigure]:
 
 
 def _event_tables(analysis: Analysis) -> list[Section]:
-    rows = [row | {"name": tables.event_label(row)} for row in tables.plain_rows(analysis.rows)]
+    rows: list[Row] = [row | {"name": tables.event_label(row)} for row in tables.plain_rows(analysis.rows)]
     first = [_INSTRUCTION, Column("name", "Event", "code"), _MODULE, Column("count", "Count", "integer")]
     last = [Column("pairing", "Tied by"), _SOURCE, Column("metadata", "Metadata", "code")]
     figures = ("mean", "p50", "p90", "min", "max")

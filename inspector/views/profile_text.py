@@ -12,12 +12,14 @@ from inspector.profile.memory import allocator_rows
 from inspector.profile.timings import LOADING
 from inspector.profile.totals import totals
 from inspector.views import profile_rows as tables
-from inspector.views.profile_rows import byte_size, counted, number, percent
+from inspector.views.diff_text import counted
+from inspector.views.profile_rows import byte_size, number, percent
 from inspector.views.terminal import short_source
 from inspector.views.text import printable
 
 _Cell = Callable[[Any], str]
-_Columns = Sequence[tuple[str, str, _Cell]]
+_Column = tuple[str, str, _Cell]
+_Columns = Sequence[_Column]
 _WIDEST_TEXT = 40
 
 
@@ -96,12 +98,15 @@ def profile_text(
 ) -> str:
     """`top` limits each table's rows; 0 shows them all."""
     lines = headline(analysis)
-    rows = [row | {"name": tables.event_label(row)} for row in tables.readable(analysis, analysis.rows)]
+    rows: list[Row] = [
+        row | {"name": tables.event_label(row)} for row in tables.readable(analysis, analysis.rows)
+    ]
     timed = [row for row in rows if row["self"] is not None and row["kind"] != LOADING]
+    spread = ("p50", "p90") if analysis.run_count > 1 else ()
     first = [_INSTRUCTION, ("name", "event", _text), _MODULE]
     lines += _table(
         "Events by self time",
-        [*first, *_figures("self"), _SHARE, *_figures("p50", "p90"), _SOURCE],
+        [*first, *_figures("self"), _SHARE, *_figures(*spread), _SOURCE],
         sorted(timed, key=lambda row: -row["self"]),
         top,
     )
@@ -116,7 +121,7 @@ def profile_text(
     )
     for key in keys or (("module", "op") if analysis.has_graph else ("op",)):
         label = _SOURCE if key == "source" else (key, key, _text)
-        columns = [label, *_figures("mean"), _SHARE, *_figures("p50", "p90", *["self"] * (key == "module"))]
+        columns = [label, *_figures("mean"), _SHARE, *_figures(*spread, *["self"] * (key == "module"))]
         lines += _table(
             f"Time in a run by {key}", columns, tables.readable(analysis, totals(analysis, key)), top
         )
@@ -173,7 +178,7 @@ def comparison_text(analysis: Analysis, comparison: TimeComparison, top: int = 1
         for row in tables.readable(analysis, comparison.rows)
         if row["verdict"] not in (SAME, MINOR) or not top
     ]
-    columns = [("name", comparison.by, _text), *[_MODULE] * (comparison.by == "node")]
+    columns: list[_Column] = [("name", comparison.by, _text), *[_MODULE] * (comparison.by == "node")]
     columns += [("baseline_p50", "baseline", number), ("baseline_range", "p25–p75", str)]
     columns += [
         ("p50", "now", number),
@@ -186,7 +191,7 @@ def comparison_text(analysis: Analysis, comparison: TimeComparison, top: int = 1
 
 def tensors_text(rows: Sequence[Row], top: int = 10) -> str:
     differing = [row for row in rows if row["max_abs"] != 0]
-    columns = [_INSTRUCTION, ("name", "tensor", _text), _MODULE, ("run", "run", _integer)]
+    columns: list[_Column] = [_INSTRUCTION, ("name", "tensor", _text), _MODULE, ("run", "run", _integer)]
     columns += [("rel_l2", "relative L2", _error), ("max_abs", "largest", _error), _SOURCE]
     worst = sorted(differing, key=lambda row: -row["rel_l2"])
     summary = f"Both sides logged {counted(len(rows), 'tensor')}, of which {len(differing):,} differ."

@@ -52,7 +52,8 @@ def test_every_output_file(command, tmp_path):
 
 def test_profiling_imports_nothing_heavy(tmp_path):
     script = (
-        "import sys; from inspector.cli.main import etinspect; etinspect(sys.argv[1:], standalone_mode=False);"
+        "import sys; from inspector.cli.main import etinspect;"
+        "etinspect(sys.argv[1:], standalone_mode=False);"
         "assert not {'torch', 'pandas', 'plotly', 'executorch'} & set(sys.modules)"
     )
     arguments = [

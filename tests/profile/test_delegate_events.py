@@ -4,12 +4,14 @@ import json
 import zipfile
 
 import pytest
+import torch
 
 import inspector
 from inspector.errors import InspectorError
 from inspector.formats.etdump import read_dump
 from inspector.formats.source import open_source
 from tests.support.dump_writer import block, delegate_run, event, inner, profile_of, write_dump
+from tests.support.lowering import lower_model
 from tests.support.timed_runs import timed
 
 SHADER = '{"kernel_name": "conv2d_float", "operator_id": 1, "dispatch_id": 0}'
@@ -176,8 +178,18 @@ def test_no_tie_where_the_count_of_events_and_of_nodes_differ():
     assert "conv1" not in set(profile.by("module").module)
 
 
-def test_nodes_on_parallel_branches_stay_candidates():
-    table = inspector.load(timed("twins", "xnnpack")).profile().table
+class Parallel(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.pair = torch.nn.ModuleList([torch.nn.Linear(8, 8), torch.nn.Linear(8, 8)])
+        self.last = torch.nn.Linear(8, 8)
+
+    def forward(self, x):
+        return self.last(self.pair[0](x) * self.pair[1](x))
+
+
+def test_nodes_on_parallel_branches_stay_candidates(tmp_path):
+    table = lower_model(Parallel(), (torch.randn(2, 8),), "xnnpack").run(tmp_path).profile().table
     products = table[table.name.str.startswith("Fully Connected")]
-    assert products.pairing.tolist() == ["inferred, one of 2"] * 2
-    assert products.module.tolist() == ["", ""]
+    assert products.pairing.tolist() == ["inferred, one of 2", "inferred, one of 2", "inferred"]
+    assert products.module.tolist() == ["pair", "pair", "last"]

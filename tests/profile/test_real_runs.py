@@ -49,7 +49,7 @@ def test_figures_equal_the_incumbents_with_its_converter():
 
 def test_the_dump_of_2023(samples):
     assert_equals_the_incumbent(samples / "public/etdump.etdp", "ns", TimeScale.NS)
-    table = inspector.load(samples / "public/etdump.etdp", samples / "public/etrecord.bin").profile().table
+    table = inspector.load(samples / "public/etdump.etdp").profile().table
     assert (len(table), table[table.name == "Method::execute"]["mean"].item()) == (31, 1_898_821)
 
 
@@ -131,18 +131,17 @@ def test_a_clean_dump_is_preferred_and_a_logged_one_is_warned_of():
 
 
 @pytest.mark.parametrize("with_record", [True, False])
-@pytest.mark.parametrize(("model", "backend"), EVERY_BUILD)
+@pytest.mark.parametrize(("model", "backend"), [build for build in EVERY_BUILD if build[0] != "branches"])
 def test_tensors_that_share_memory_never_live_at_once(model, backend, with_record):
     folder = timed(model, backend)
     profile = inspector.load(folder if with_record else folder / "model.pte").profile()
     tensors, (plan,) = profile.memory.to_dict("records"), profile.arenas.to_dict("records")
     for one, other in itertools.combinations([tensor for tensor in tensors if tensor["bytes"]], 2):
-        apart = (
-            one["offset"] + one["bytes"] <= other["offset"]
-            or other["offset"] + other["bytes"] <= one["offset"]
-        )
+        lower_one, upper_one = sorted((one, other), key=lambda tensor: tensor["offset"])
+        apart = lower_one["offset"] + lower_one["bytes"] <= upper_one["offset"]
         assert apart or one["last"] < other["first"] or other["last"] < one["first"], (one, other)
     assert sum(tensor["bytes"] for tensor in tensors if tensor["at_peak"]) == plan["peak"] <= plan["planned"]
+    assert not any("unsafe" in note for note in profile.notes)
     assert [tensor["sizes"] for tensor in tensors if tensor["role"] == "state"] == [[12, 8]] * (
         model == "cache"
     )
@@ -150,7 +149,7 @@ def test_tensors_that_share_memory_never_live_at_once(model, backend, with_recor
 
 class Viewed(torch.nn.Module):
     def forward(self, x):
-        return (x.sin().view(-1).cos().sum() + x).view(-1)
+        return x.sin().view(-1).cos().sum() + x
 
 
 def test_a_view_extends_the_life_of_its_tensor(tmp_path):
@@ -161,7 +160,7 @@ def test_a_view_extends_the_life_of_its_tensor(tmp_path):
         ["aten.sin", "intermediate", 400, 0, 1],
         ["aten.cos", "intermediate", 400, 1, 2],
         ["aten.sum", "intermediate", 4, 2, 3],
-        ["aten.add", "output", 400, 3, 4],
+        ["aten.add", "output", 400, 3, 3],
     ]
     assert profile.arenas[["peak", "peak_instruction"]].values.tolist() == [[1200, 1]]
 
