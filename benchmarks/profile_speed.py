@@ -47,11 +47,11 @@ Inspector(etdump_path=sys.argv[1], target_time_scale=TimeScale.NS).to_dataframe(
 """
 
 
-def measure(*command):
+def measure(*command, env=None):
     """Seconds and peak megabytes."""
     began = time.perf_counter()
     with tempfile.TemporaryFile() as log:
-        process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=log)
+        process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=log, env=env)
         _, status, usage = os.wait4(process.pid, 0)
         if status:
             log.seek(0)
@@ -65,11 +65,15 @@ def run(folder, events, ours_only):
     if not dump.exists():
         measure(sys.executable, "-c", WRITE_DUMP, dump, OPERATORS, runs)
     command = Path(sys.executable).with_name("etinspect")
-    timings = sorted(measure(command, "profile", dump, "--json", folder / "ours.json") for _ in range(3))
-    seconds, megabytes = timings[1]
+    # An installed package has its bytecode compiled, as the incumbent's is. A checkout may not.
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
+    timings = sorted(
+        measure(command, "profile", dump, "--json", folder / "ours.json", env=env) for _ in range(5)
+    )
+    seconds, megabytes = timings[2]
     rows = json.loads((folder / "ours.json").read_text())["rows"]
     print(f"{sum(row['count'] for row in rows):,} events, {dump.stat().st_size / 1e6:.0f} MB")
-    print(f"etinspect profile   {seconds:7.2f} s {megabytes:6.0f} MB   (median of 3)", flush=True)
+    print(f"etinspect profile   {seconds:7.2f} s {megabytes:6.0f} MB   (median of 5)", flush=True)
     if ours_only:
         return
     their_seconds, their_megabytes = measure(sys.executable, "-c", INCUMBENT, dump, folder / "theirs.json")

@@ -34,7 +34,7 @@ PROFILE_EVENT = np.dtype(
 ALLOCATION_EVENT = np.dtype([("size", "<u8"), ("position", "<i4"), ("allocator", "<i4")])
 DEBUG_EVENT = np.dtype([("table", "<i8"), ("position", "<i4")])
 
-_EVENTS_AT_ONCE = 1 << 15
+_EVENTS_AT_ONCE = 1 << 14
 _SMALLEST_EVENT = 12
 
 
@@ -107,12 +107,13 @@ def decode_events(buffer: Flatbuffer, vectors: list[tuple[int, int]]) -> Events:
         events = Tables(buffer, follow(buffer, starts[blocks] + 4 * positions))
         for slot, fill in enumerate((_fill_profile, _fill_allocations, _fill_debug)):
             present, tables = events.targets(slot)
-            if len(present):
-                rows = kinds[slot][filled[slot] : filled[slot] + len(present)]
+            if len(tables):
+                rows = kinds[slot][filled[slot] : filled[slot] + len(tables)]
                 rows["position"] = positions[present]
                 fill(rows, Tables(buffer, tables), codes)
-                np.add.at(per_block[slot], blocks[present] + 1, 1)
-                filled[slot] += len(present)
+                added = np.bincount(blocks[present] - blocks[0])
+                per_block[slot, blocks[0] + 1 :][: len(added)] += added
+                filled[slot] += len(tables)
     columns = [EventColumns(kinds[slot][: filled[slot]], np.cumsum(per_block[slot])) for slot in range(3)]
     return Events(buffer, tuple(text.decode("utf-8", "replace") for text in codes), *columns)
 
@@ -126,7 +127,6 @@ def _fill_profile(rows: Rows, tables: Tables, codes: dict[bytes, int]) -> None:
     # Python writers store an empty identifier where the runtime stores none.
     rows["delegate_name"] = np.where(delegate_names == codes.get(b"", -1), -1, delegate_names)
     present, starts, lengths = tables.blobs(5)
-    tables.buffer.spend(int(lengths.sum()))
     rows["metadata_start"][present] = starts
     rows["metadata_length"][present] = lengths
     rows["start"] = tables.scalars(6, "<u8")

@@ -15,6 +15,7 @@ Flags = NDArray[np.bool_]
 
 WRAP = 2.0**32
 _MAX_DEPTH = 256
+_AT_ONCE = 1 << 14
 STATISTICS = ("count", "mean", "p50", "p90", "min", "max")
 
 
@@ -40,6 +41,13 @@ def self_times(block: NDArray[Any], start: Floats, end: Floats) -> Floats:
 
     Of two equal intervals the later one is the outer one, as events are written when they end.
     """
+    # Whole blocks, a few at a time: short columns stay in the processor's cache.
+    cuts = np.unique(np.searchsorted(block, block[::_AT_ONCE]))[1:]
+    pieces = zip(*(np.split(column, cuts) for column in (block, start, end)), strict=True)
+    return np.concatenate([_self_times(*piece) for piece in pieces])
+
+
+def _self_times(block: NDArray[Any], start: Floats, end: Floats) -> Floats:
     length = end - start
     # A coarse clock makes long rows of empty intervals, which hold nothing and take nothing.
     order = np.flatnonzero(length)

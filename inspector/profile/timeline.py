@@ -104,17 +104,16 @@ def _labels(
 
 
 def _place_host_events(timeline: Timeline, raw_end: NDArray[np.uint64]) -> None:
-    host = np.flatnonzero(~timeline.in_delegate)
-    if not len(host):
+    if timeline.in_delegate.all():
         return
+    host = np.flatnonzero(~timeline.in_delegate) if timeline.in_delegate.any() else slice(None)
     firsts = group_starts(timeline.block[host])
-    counts = np.diff(firsts, append=len(host))
     ends, starts, duration = raw_end[host], timeline.raw_start[host], timeline.duration[host]
+    counts = np.diff(firsts, append=len(ends))
     end = difference(ends, np.repeat(ends[firsts], counts))
-    step = np.diff(end, prepend=0.0)
-    step[firsts] = 0
-    narrow = np.maximum.reduceat(np.maximum(ends, starts), firsts) < WRAP
-    fell = np.logical_or.reduceat((duration < 0) | (step < -WRAP / 2), firsts)
+    narrow = np.maximum(np.maximum.reduceat(ends, firsts), np.maximum.reduceat(starts, firsts)) < WRAP
+    # Ends only grow, and here they count from the block's first.
+    fell = (np.minimum.reduceat(duration, firsts) < 0) | (np.minimum.reduceat(end, firsts) < -WRAP / 2)
     executes = timeline.has_label(EXECUTE)[host]
     for index in np.flatnonzero(narrow & fell).tolist():
         span = slice(firsts[index], firsts[index] + counts[index])

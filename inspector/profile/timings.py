@@ -127,9 +127,8 @@ def measure(
         _convert(timeline, event, events, duration, converter, clock)
     nested = np.array([item.nested for item in events], bool)[event]
     extent = _cut_to_calls(timeline, ticks, nested)
-    self_time = np.zeros(len(event))
-    start = timeline.start[nested]
-    self_time[nested] = self_times(timeline.block[nested], start, start + extent[nested]) * clock.per_tick
+    self_time = self_times(timeline.block, timeline.start, timeline.start + extent * nested)
+    self_time *= clock.per_tick
     if (self_time < 0).any():
         notes.append(
             "Some events overlap without nesting, so the event around them has a negative self time."

@@ -64,7 +64,7 @@ def test_a_comparison_in_the_dark_keeps_names_as_text(open_report, tmp_path):
     expect(page.locator(".ytick").first).to_have_text(f"0 {MARKUP}.out")
     assert column_texts(page.get_by_role("grid"), "Verdict") == ["slower", "same", "same"]
     page.get_by_role("button", name="Profile", exact=True).click()
-    expect(page.locator(".etx .slicetext", has_text=MARKUP)).to_have_count(1)
+    expect(page.locator("text.slicetext", has_text=MARKUP)).to_have_count(1)
     expect(page.locator(".etx img")).to_have_count(0)
 
 
