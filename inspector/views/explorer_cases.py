@@ -8,7 +8,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from inspector.diagnosis.result import CaseRow
+from inspector_widgets.summary import short_text
 from inspector_widgets.tabs import (
+    INK,
     Column,
     KeyFigure,
     KeyFigures,
@@ -49,17 +51,16 @@ _NODE_COLUMNS = [
 
 
 def cases_tab(cases: Sequence[CaseRow], rows: Sequence[Record]) -> Tab:
-    by_case: dict[tuple[str, int], list[int]] = defaultdict(list)
     by_node: dict[tuple[Any, ...], list[int]] = defaultdict(list)
     for number in sorted(range(len(rows)), key=lambda number: _badness(rows[number]), reverse=True):
         row = rows[number]
         if row["case"] is not None and row["own_rel_l2"] is not None:
-            by_case[row["method"], row["case"]].append(number)
             by_node[row["method"], row["instruction"], row["output"], row["value"]].append(number)
     sections: list[Section] = [_counts(cases), _case_table(cases)]
-    if len(by_case) > 1:
+    ran = list(dict.fromkeys((case.method, case.case) for case in cases if case.run is not None))
+    if len(ran) > 1 and by_node:
         nodes = list(by_node.values())
-        sections += [_error_map(rows, list(by_case), nodes), _node_table(rows, nodes)]
+        sections += [_error_map(rows, ran, nodes), _node_table(rows, nodes)]
     return Tab("Test cases", sections)
 
 
@@ -141,7 +142,7 @@ def _error_map(rows: Sequence[Record], cases: list[tuple[str, int]], nodes: list
 
     def hover(number: int) -> str:
         row = rows[number]
-        lines = [row["op"], row["module"], f"{row['status']}, own error {row['own_rel_l2']:.1e}"]
+        lines = [row["op"], row["module"], f"{row['status']}, own error {short_text(row['own_rel_l2'])}"]
         return "<br>".join(plot_label(line) for line in lines if line)
 
     named = shown_nodes if len(shown_nodes) <= _MOST_NAMED_NODES else []
@@ -157,6 +158,7 @@ def _error_map(rows: Sequence[Record], cases: list[tuple[str, int]], nodes: list
         "hovertext": each(hover),
         "customdata": each(link_of.get),
         "texttemplate": "%{text}",
+        "textfont": {"color": INK, "size": 13},
         "hoverinfo": "text",
         "hoverongaps": False,
         "colorscale": [

@@ -90,8 +90,10 @@ def test_slices_load_on_demand_and_a_failure_is_shown(lab):
 
 def test_the_theme_is_followed(lab):
     page, *_ = lab
-    command(page, "apputils:change-theme", theme="JupyterLab Dark")
-    expect(page.locator(".etx.etx-dark")).to_have_count(5)
+    for theme, dark in [("Dark", 5), ("Light", 0)]:
+        command(page, "apputils:change-theme", theme=f"JupyterLab {theme}")
+        expect(page.locator("body")).to_have_attribute("data-jp-theme-name", f"JupyterLab {theme}")
+        expect(page.locator(".etx.etx-dark")).to_have_count(dark)
     settle(explorer(page, 0))
 
 

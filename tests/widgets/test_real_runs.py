@@ -48,6 +48,14 @@ def test_a_report_for_outsiders_has_no_values_source_or_paths(diff, demo_folder,
     expect(page.locator(".etx-section .main-svg").first).to_be_visible()
 
 
+def test_a_healthy_report_opens_on_a_tensor_that_it_holds(traced, tmp_path, open_report):
+    healthy = inspector.load(traced("block", "xnnpack")).diff()
+    page = open_report(healthy.report(tmp_path / "report.html", tensor_budget_mb=0.04))
+    expect(page.locator(".etx-tensor")).to_have_attribute("data-row", str(healthy.table.rel_l2.idxmax()))
+    expect(page.locator(".etx-heat canvas")).to_have_count(3)
+    expect(page.locator(".etx > footer")).to_contain_text("most suspect")
+
+
 def test_a_partition_lists_all_of_its_lines(traced, tmp_path, open_report):
     healthy = inspector.load(traced("block", "xnnpack")).diff()
     row = healthy.table.aten_nodes.map(len).idxmax()

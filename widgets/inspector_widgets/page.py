@@ -77,3 +77,8 @@ def suspect_rows(page: Page) -> list[int]:
 
     others = sorted(set(range(len(page.rows))) - set(page.culprits))
     return [*page.culprits, *sorted(others, key=suspicion, reverse=True)]
+
+
+def opening_row(page: Page) -> int | None:
+    """The most suspect row, which is also the first whose tensor a report keeps."""
+    return next(iter(page.culprits or suspect_rows(page)), None)

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from inspector_widgets.page import Frame, GraphNode, Json, Page
+from inspector_widgets.page import Frame, GraphNode, Json, Page, opening_row
 from inspector_widgets.tabs import KeyFigures, Link, Plot, Section, Table, Text
 
 _NODE_FIELDS = (
@@ -35,6 +35,7 @@ def page_document(page: Page) -> Json:
         "checked": page.checked,
         "total": page.total,
         "rows": _columns(list(page.rows[0]) if page.rows else [], page.rows),
+        "opening_row": opening_row(page),
         "culprits": list(page.culprits),
         "custom_metrics": list(page.custom_metrics),
         "graphs": graphs,

@@ -24,6 +24,7 @@ BLUE, ORANGE, GREEN, RED, PURPLE, TEAL, GRAY = (
     "#0e8a94",
     "#7b8494",
 )
+INK = "#1c2330"
 
 
 def plot_label(text: object) -> str:

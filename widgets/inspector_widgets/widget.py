@@ -11,7 +11,7 @@ import traitlets
 from IPython.display import display
 
 from inspector_widgets.assets import code_version, host_script, packed_code, packed_plotly
-from inspector_widgets.page import Json, Page, TensorDetails
+from inspector_widgets.page import Json, Page, TensorDetails, opening_row
 from inspector_widgets.payload import pack, page_document
 from inspector_widgets.summary import summary_html
 
@@ -40,8 +40,7 @@ class Explorer(anywidget.AnyWidget):
         self._details = details
         # JupyterLab delivers messages on a thread of their own.
         self._answering = threading.Lock()
-        first = next(iter(page.culprits), 0 if page.rows else None)
-        super().__init__(_summary=summary_html(page), _version=code_version(), selection=first)
+        super().__init__(_summary=summary_html(page), _version=code_version(), selection=opening_row(page))
         self._static_class = f"etx-static-{self.model_id}"
         self.on_msg(self._on_request)
 

@@ -60,9 +60,8 @@ export function mount(parent, host) {
   const { page } = host;
   const lifetime = new AbortController();
   const model = new Model(page);
-  const row = page.culprits[0] ?? (model.rows.length ? 0 : null);
   const store = new Store({
-    row,
+    row: page.opening_row,
     node: null,
     tab: "",
     group: "",

@@ -6,6 +6,7 @@ import { color } from "./theme.js";
 
 export const MARGIN = { l: 62, r: 14, t: 6, b: 24 };
 const MOST_POINTS = 400;
+const MOST_MARKED_RUNS = 12;
 
 /**
  * A log axis with a lane below it for exact zeros and one above for NaN and infinity.
@@ -76,6 +77,23 @@ function partitions(rows) {
     hoverinfo: "skip",
   };
   return { name: "Partition", x, y, ...style };
+}
+
+/** A labeled rule where each run begins, if there are several and they have room. @param {Row[]} rows */
+function runStarts(rows) {
+  const starts = rows.filter((row, at) => row.run !== rows[at - 1]?.run);
+  return (starts.length > 1 && starts.length <= MOST_MARKED_RUNS ? starts : []).map(({ row, run }) => ({
+    ...{ type: "line", x0: row - 0.5, x1: row - 0.5, y0: 0, y1: 1, yref: "paper" },
+    line: { color: color("gray"), width: 1, dash: "dot" },
+    label: {
+      text: `run ${run}`,
+      textposition: "end",
+      textangle: 0,
+      xanchor: "left",
+      yanchor: "top",
+      font: { size: 10 },
+    },
+  }));
 }
 
 /**
@@ -173,6 +191,7 @@ export function errorFigure(rows, metric, range) {
   const fixed = { automargin: false, zeroline: false };
   const layout = {
     margin: MARGIN,
+    shapes: runStarts(rows),
     showlegend: false,
     hovermode: "closest",
     hoverdistance: 40,

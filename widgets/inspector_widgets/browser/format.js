@@ -16,7 +16,7 @@ function numeric(finite) {
 }
 
 /** @type {(value: number, digits: number) => string} */
-const scientific = (value, digits) => value.toExponential(digits).replace("e+", "e");
+const scientific = (value, digits) => value.toExponential(digits).replace("e+0", "").replace("e+", "e");
 
 /** @param {any} value */
 export function formatText(value) {

@@ -1,7 +1,10 @@
 import { afterPaint, emptyState, fill, h, onResize } from "./dom.js";
 import { COLORS } from "./theme.js";
 
-const DARK_COLORS = new Map(Object.values(COLORS).map(([light, dark]) => [light, dark]));
+const DARK_COLORS = new Map(Object.values(COLORS).map(([light, dark]) => [light, dark])).set(
+  "#1c2330",
+  "#e3e7ee",
+);
 const FONT = 'Inter, system-ui, -apple-system, "Segoe UI", sans-serif';
 
 /** @param {boolean} dark */

@@ -194,6 +194,7 @@ export function provenance({ model, store }) {
                   ? `, ${handles.length} debug handles`
                   : `, debug handle ${formatText(handles)}`,
               ),
+            !foreign && row.evidence === "by handle" && dim(", which may run only some of these nodes"),
             !foreign && row.pairing && dim(`, pairing: ${row.pairing}`),
           ),
       ),

@@ -24,11 +24,15 @@ export function followTheme(parent, signal, onTheme) {
   // No event announces a new theme, but an inherited color that changes ends a transition.
   const probe = h("div", { style: "height:0;transition:color 1ms", ontransitionend: read });
   function read() {
-    const computed = getComputedStyle(probe).color;
+    const computed = getComputedStyle(parent).color;
     const [red, green, blue] = computed.match(/[\d.]+/g)?.map(Number) ?? [0, 0, 0];
     onTheme(0.3 * red + 0.6 * green + 0.1 * blue > (computed.startsWith("rgb") ? 128 : 0.5));
   }
   parent.append(probe);
   onResize(probe, signal, read);
+  // JupyterLab hides its shell while it switches, and hidden elements have no transitions.
+  const observer = new MutationObserver(read);
+  for (const host of [document.documentElement, document.body]) observer.observe(host, { attributes: true });
+  signal.addEventListener("abort", () => observer.disconnect());
   read();
 }

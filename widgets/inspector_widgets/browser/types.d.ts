@@ -105,6 +105,7 @@ interface Page {
   total: number;
   rows: Columns;
   culprits: number[];
+  opening_row: number | null;
   custom_metrics: string[];
   graphs: [string, Columns][];
   frames: Frame[];
