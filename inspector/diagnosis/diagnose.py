@@ -14,7 +14,7 @@ from inspector.diagnosis.blame import Blame
 from inspector.diagnosis.candidates import Candidate, Trust, assign_given, cases_of, stored_candidates
 from inspector.diagnosis.judge import replay_checks
 from inspector.diagnosis.one_run import JudgedRun, RunJudge, buffer_start
-from inspector.diagnosis.options import Options
+from inspector.diagnosis.options import Options, idle_patterns
 from inspector.diagnosis.prerequisites import Evidence, foreign_buffer
 from inspector.diagnosis.result import CULPRIT, CaseRow, Diagnosis, Row, Tensors
 from inspector.diagnosis.start import Prober, choose_inputs
@@ -67,6 +67,7 @@ class _Diagnoser:
                 self._add_run(number)
         findings = self._findings
         findings.notes += [*state.trap_warnings(self._all_methods.values()), *self._files.notes]
+        findings.notes += idle_patterns(self._options, self._all_methods, self._rows)
         culprits = rank_culprits(self._rows)
         verdict, summary, notes = findings.conclude(self._rows, culprits)
         return Diagnosis(
@@ -109,7 +110,7 @@ class _Diagnoser:
         for holder in state.mutable_holders(method) if paired.failed_at is None else ():
             value = paired.program.mutations[holder]
             carried = state.Carried(
-                run.device_results[value], run.reference_results[value], method.name, blame.reaches(value)
+                run.device_results[value], run.reference_results[value], method, blame.reaches(value)
             )
             self._buffers.store(method, holder, carried)
         if number in self._selected:

@@ -57,16 +57,13 @@ def _for_buffers(method: Method, buffers: Buffers, holders: Sequence[str]) -> It
     names, carried = method.program.weight_names, buffers.carried(method)
     label = state.names_of(method, holders)
     initial = {holder: state.initial_value(method, holder) for holder in holders}
-    writers = sorted({carried[holder].writer for holder in holders if holder in carried} - {method.name})
+    writers = [carried[h].writer for h in holders if h in carried and carried[h].writer is not method]
     if writers:
         apart = {
             h: own.own if (own := buffers.by_method.get((method.name, names[h]))) else initial[h]
             for h in holders
         }
-        yield Explanation(
-            apart,
-            f"Method {method.name!r} did not see what {writers[0]!r} wrote to {label}. {state.SHARE_REMEDY}",
-        )
+        yield Explanation(apart, state.unshared_text(method, writers[0], holders))
     elif any(holder in carried for holder in holders):
         yield Explanation(
             initial, f"The device reset {label} between runs, as loading the method again does.", False

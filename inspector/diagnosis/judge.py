@@ -12,12 +12,12 @@ import torch
 from inspector.diagnosis.allowance import Allowance, Compared, Floor, measure
 from inspector.diagnosis.metrics import Metrics, compare
 from inspector.diagnosis.nonfinite import KINDS, Birth, find_birth
-from inspector.diagnosis.options import PRECISIONS, Options, select
+from inspector.diagnosis.options import PRECISIONS, Options, names_of, select
 from inspector.diagnosis.patterns import describe_fault
 from inspector.diagnosis.quantized import grid_of
 from inspector.diagnosis.walk import Replayed, Walk, is_same
 from inspector.formats.exported import Node
-from inspector.graph.method import PORTABLE, computing_nodes
+from inspector.graph.method import PORTABLE
 from inspector.pairing.checks import Check, Logged
 from inspector.replay.evaluate import Missing
 
@@ -167,9 +167,7 @@ class Judge:
                 self._unborn = [other for other in self._unborn if other != kind]
 
     def _names(self, judgment: Judgment) -> Sequence[str]:
-        origins = [self._walk.paired.method.origins[node] for node in computing_nodes(judgment.nodes)]
-        ops = [name for origin in origins for name in (origin.aten_op, origin.aten_op.partition(".")[2])]
-        return [*ops, *(origin.module for origin in origins), judgment.result.backend]
+        return names_of(self._walk.paired.method, judgment.nodes, judgment.result.backend)
 
     def _add_custom(
         self, judgment: Judgment, prefix: str, device: torch.Tensor, reference: torch.Tensor
@@ -253,6 +251,7 @@ class Judge:
             judgment: compared
             for judgment, compared in failed.items()
             if judgment.own is not None
+            and judgment.finding is None
             and _LEAST_HALF_ERROR * half < judgment.own.rel_l2 < 100 * half
             and compared.device.dtype == torch.float32
             and (

@@ -13,6 +13,7 @@ from inspector.diagnosis.judge import Judge, Judgment, replay_checks
 from inspector.diagnosis.options import Options
 from inspector.diagnosis.start import NO_INPUTS, Prober, is_equal
 from inspector.diagnosis.state import Buffers
+from inspector.diagnosis.swaps import undo_swaps
 from inspector.diagnosis.walk import Start
 from inspector.formats.exported import refs_in
 from inspector.pairing.checks import Check
@@ -78,6 +79,8 @@ class RunJudge:
             {name: tensor for name, tensor in logged.items() if not is_equal(tensor, run.start.own[name])}
         )
         self._walk()
+        if undo_swaps(run.prober, run.start, run.judgments):
+            self._walk()
         explained: set[str] = set(logged)
         while suspects := [
             holder for holder in run.start.own if holder not in explained and self._all_readers_differ(holder)
@@ -205,6 +208,11 @@ class RunJudge:
             run.faults.append(
                 f"The device did not start with the initial value of {label}. {state.INITIALIZE_REMEDY}"
             )
+        elif all(
+            holder in carried and state.is_cut_off_from(carried[holder].writer, method, holder)
+            for holder in holders
+        ):
+            run.faults.append(state.unshared_text(method, carried[holders[0]].writer, holders))
         else:
             run.doubts.append(
                 f"The device seems to have had other values in {label} than the runs in this dump left there. "

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, TypeVar
 
-from inspector.diagnosis.result import COLUMNS
+from inspector.diagnosis.result import COLUMNS, Row
 from inspector.errors import InspectorError
-from inspector.graph.method import PORTABLE
+from inspector.formats.exported import Node
+from inspector.graph.method import PORTABLE, Method, computing_nodes
 
 T = TypeVar("T")
 MetricFunction = Callable[[Any, Any], Any]
@@ -69,3 +70,26 @@ def matches(pattern: str, names: Sequence[str]) -> bool:
     return any(
         name == pattern or fnmatchcase(name, pattern) or name.startswith(pattern + ".") for name in names
     )
+
+
+def names_of(method: Method, nodes: Sequence[Node], backend: str) -> list[str]:
+    """All that a pattern can match for a row."""
+    origins = [method.origins[node] for node in computing_nodes(nodes)]
+    ops = [name for origin in origins for name in (origin.aten_op, origin.aten_op.partition(".")[2])]
+    return [*ops, *(origin.module for origin in origins), backend]
+
+
+def idle_patterns(options: Options, methods: Mapping[str, Method], rows: Sequence[Row]) -> list[str]:
+    """A note for each pattern that matches no row, which is likely a typing error."""
+    settings = (options.tolerance, *options.metrics.values())
+    patterns = [pattern for setting in settings if isinstance(setting, Mapping) for pattern in setting]
+    names = (
+        list({n for row in rows for n in names_of(methods[row.method], row.nodes, row.backend)})
+        if patterns
+        else []
+    )
+    return [
+        f"The pattern {each!r} matches no operator, module or backend."
+        for each in patterns
+        if not matches(each, names)
+    ]

@@ -22,7 +22,7 @@ INITIALIZE_REMEDY = "Lower with InitializedMutableBufferPass, or set the buffer 
 class Carried:
     own: Any
     reference: Any
-    writer: str
+    writer: Method
     # Whether a fault has reached it.
     tainted: bool
 
@@ -77,6 +77,16 @@ def shares_buffer(first: Method, second: Method, name: str) -> bool:
             {(each.arena, each.offset) for each in _planned(method, holder) if (each.arena or 0) > 1}
         )
     return bool(places[0] & places[1])
+
+
+def is_cut_off_from(writer: Method, reader: Method, holder: str) -> bool:
+    """Whether the program shows that the reader does not get what the writer left in a buffer."""
+    name = reader.program.weight_names[holder]
+    return reader.plan is not None and writer is not reader and not shares_buffer(writer, reader, name)
+
+
+def unshared_text(reader: Method, writer: Method, holders: Iterable[str]) -> str:
+    return f"Method {reader.name!r} did not see what {writer.name!r} wrote to {names_of(reader, holders)}. {SHARE_REMEDY}"
 
 
 def trap_warnings(methods: Iterable[Method]) -> list[str]:

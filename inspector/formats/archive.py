@@ -40,6 +40,9 @@ class Archive:
             self._zip = zipfile.ZipFile(source.stream())
         except _ZIP_ERRORS:
             raise self._damaged("its table of contents is missing") from None
+        # In a record that is cut off, zipfile finds the table of one of the zips stored inside it.
+        if min((info.header_offset for info in self._zip.infolist()), default=0) != 0:
+            raise self._damaged("its table of contents is missing")
         self._members = {info.filename: info for info in self._zip.infolist() if not info.is_dir()}
         expanded = sum(info.file_size for info in self._members.values())
         if len(self._members) > MAX_MEMBERS or expanded > FREE_EXPANSION + MAX_RATIO * len(source):

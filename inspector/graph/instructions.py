@@ -50,7 +50,9 @@ def static_placement(method: Method, kernel_names: Mapping[int, str] | None = No
         unrolled = unroll(method.program, method.maps, static=flow is not None)
     except TraceMismatchError as error:
         raise InspectorError(f"{method.record.name} is damaged: {error}. Write the record again.") from None
-    return Placement(unrolled, make_steps(order, method.maps, names, flow), flow)
+    return Placement(
+        unrolled, make_steps(order, method.maps, names, flow, flow.signatures() if flow else None), flow
+    )
 
 
 def map_instructions(method: Method, kernel_names: Mapping[int, str] | None = None) -> list[InstructionInfo]:

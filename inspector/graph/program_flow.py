@@ -31,6 +31,16 @@ class ProgramFlow:
         values = (self._value(item) for item in self._expand(self._plan.instructions[instruction].args))
         return {value for value in values if isinstance(value, int | float)}
 
+    def signatures(self) -> dict[int, tuple[tuple[str, tuple[int, ...]], ...]]:
+        """The dtype and sizes of what each instruction would log. Dynamic sizes are upper bounds."""
+        found = {}
+        for index, each in enumerate(self._plan.instructions):
+            items = self._expand(each.args if each.kind == "delegate" else each.args[-1:])
+            tensors = [value for value in map(self._value, items) if isinstance(value, PlannedTensor)]
+            if tensors and each.kind in ("kernel", "delegate") and self.names[index] != "OPERATOR_CALL":
+                found[index] = tuple((tensor.dtype, tensor.sizes) for tensor in tensors)
+        return found
+
     def _follow(self, index: int, instruction: Instruction, output_count: int) -> None:
         if instruction.kind not in ("kernel", "delegate") or not instruction.args:
             return

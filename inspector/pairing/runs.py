@@ -36,7 +36,7 @@ def methods_of_runs(
         fitting = [method for method in fitting if method.name in names] or fitting
         if len(fitting) > 1 and not names:
             raise InspectorError(
-                f"Run {number} of {dump.name} fits the methods {' and '.join(repr(m.name) for m in fitting)} alike, and a "
+                f"Run {number} of {dump.name} fits the methods {' and '.join(sorted(repr(m.name) for m in fitting))} alike, and a "
                 "dump does not name its methods. Say which ran with --method, or method= in Python: once, or once for each run."
             )
         check_program_ran(block, fitting[0], dump.name)

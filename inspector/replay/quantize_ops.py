@@ -78,16 +78,16 @@ def dequantize_per_token(
 
 
 def dequantize_per_channel_group(
-    w_int8: Tensor,
+    input: Tensor,
     scales: Tensor,
     zero_points: Tensor | None,
     group_size: int = 128,
     output_dtype: torch.dtype = torch.float32,
     **_: Any,
 ) -> Tensor:
-    groups = w_int8.reshape(scales.numel(), -1).to(scales.dtype)
+    groups = input.reshape(scales.numel(), -1).to(scales.dtype)
     centered = groups if zero_points is None else groups - zero_points.reshape(-1, 1)
-    return (centered * scales.reshape(-1, 1)).reshape(w_int8.shape).to(output_dtype)
+    return (centered * scales.reshape(-1, 1)).reshape(input.shape).to(output_dtype)
 
 
 def choose_qparams(
@@ -168,7 +168,9 @@ def choose_qparams_affine(
     smallest = torch.finfo(input.dtype).smallest_normal if eps is None else eps
     if mapping_type == "ASYMMETRIC":
         scale = ((high - low) / float(highest - lowest)).clamp(min=smallest)
-        zero_point = (lowest - torch.round(low / scale)).clamp(lowest, highest)
+        zero_point = (
+            (lowest - torch.round(low / scale)).clamp(lowest, highest).to(zero_point_dtype or torch.int32)
+        )
     else:
         widest = torch.max(-low, high) / ((highest - lowest) / 2)
         unclipped = torch.max(low / float(lowest), high / float(highest))
@@ -181,7 +183,7 @@ def choose_qparams_affine(
         if keepdim or count > 1 or block == 1
     ]
     return scale.reshape(shape).to(scale_dtype or input.dtype), zero_point.reshape(shape).to(
-        zero_point_dtype or torch.int32
+        zero_point_dtype or zero_point.dtype
     )
 
 

@@ -1,0 +1,165 @@
+"""Where a run's inputs come from, and what is said when the device ran others."""
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from executorch.devtools import BundledProgram
+from executorch.devtools.bundled_program.config import MethodTestCase, MethodTestSuite
+from executorch.devtools.bundled_program.serialize import serialize_from_bundled_program_to_flatbuffer
+
+import inspector
+from tests.support.editing import blamed, edited_dump, edited_record, load_bare
+from tests.support.lowering import BACKENDS, subject
+
+OTHER = torch.randn(2, 8, generator=torch.Generator().manual_seed(5))
+
+
+def test_other_inputs_than_the_record_s_are_inconclusive_until_they_are_given(tmp_path):
+    run = load_bare(subject("twins").write(tmp_path, [(OTHER,)]))
+    diff = run.diff()
+    assert (diff.verdict, blamed(diff)) == ("inconclusive", [])
+    assert "other inputs than the record's representative inputs, or those nodes are wrong" in diff.summary
+    settled = run.diff(inputs=OTHER)
+    assert (settled.verdict, settled.inputs) == ("match", {0: "the given inputs"})
+
+
+def test_a_fault_in_the_first_node_is_blamed_once_the_inputs_are_given(tmp_path):
+    block = subject("convnet")
+    run = load_bare(block.write(tmp_path, program=block.with_weight("conv1.weight", lambda each: -each)))
+    assert run.diff().verdict == "inconclusive"
+    assert blamed(run.diff(inputs=block.inputs)) == ["conv2d"]
+
+
+def test_inputs_that_a_delegate_logged_are_used(tmp_path):
+    diff = load_bare(subject("twins", "xnnpack").write(tmp_path, [(OTHER,)])).diff()
+    assert (diff.verdict, diff.inputs) == ("match", {0: "logged by the device"})
+    assert "ran other values of x" in diff.notes[0]
+
+
+def test_another_size_than_the_record_s_blames_nothing(tmp_path):
+    diff = load_bare(subject("dynamic").write(tmp_path, [(torch.randn(6, 8),)])).diff()
+    assert (diff.verdict, blamed(diff)) == ("inconclusive", [])
+
+
+def test_with_no_inputs_at_all_the_rest_is_still_checked(traced):
+    members = [
+        "representative_inputs",
+        "exported_program_example_inputs",
+        "edge_dialect_exported_program/forward_example_inputs",
+    ]
+    record = edited_record(subject("twins").lowered.record, dict.fromkeys(members))
+    diff = load_bare(traced("twins"), record=record).diff()
+    assert (diff.verdict, diff.checked, diff.total) == ("inconclusive", 9, 10)
+    assert "pass --inputs" in diff.summary
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_channels_last_input_that_was_read_as_contiguous_is_named(tmp_path, backend):
+    convnet = subject("convnet", backend)
+    (image,) = convnet.inputs
+    folder = convnet.write(tmp_path, [(image.permute(0, 2, 3, 1).reshape(image.shape),)])
+    diff = load_bare(folder).diff(inputs=image)
+    assert (diff.verdict, blamed(diff)) == ("diverged", [])
+    assert "read the channels-last input x as contiguous" in diff.summary
+
+
+SAVERS = {
+    "x.pt": lambda path, x, positions: torch.save((x, positions), path),
+    "x.npz": lambda path, x, positions: np.savez(path, positions=positions.numpy(), x=x.numpy()),
+    "unnamed.npz": lambda path, x, positions: np.savez(path, x.numpy(), positions.numpy()),
+    "x.safetensors": lambda path, x, positions: safetensors.torch.save_file(
+        {"x": x, "positions": positions}, path
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def prompt(tmp_path_factory):
+    inputs = (torch.randn(3, 8), torch.arange(3))
+    folder = subject("cache").write(tmp_path_factory.mktemp("prompt"), [inputs])
+    (folder / "inputs.pt").unlink()
+    return folder, inputs
+
+
+@pytest.mark.parametrize("name", SAVERS)
+def test_inputs_from_one_file(prompt, command, tmp_path, name):
+    folder, inputs = prompt
+    SAVERS[name](tmp_path / name, *inputs)
+    assert command("diff", folder).exit_code == 2
+    assert command("diff", folder, "--inputs", tmp_path / name).exit_code == 0
+
+
+def test_inputs_from_one_file_each_raw_or_not(prompt, command, tmp_path):
+    folder, (x, positions) = prompt
+    x.numpy().tofile(tmp_path / "x.bin")
+    np.save(tmp_path / "positions.npy", positions.numpy())
+    assert (
+        command(
+            "diff", folder, "--inputs", tmp_path / "x.bin", "--inputs", tmp_path / "positions.npy"
+        ).exit_code
+        == 0
+    )
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [
+        ((OTHER, OTHER), "takes 1 inputs"),
+        (OTHER.double(), r"input x is float64\[2, 8\], and the method takes float32\[2, 8\]"),
+        (b"\0" * 10, "10 raw bytes"),
+    ],
+)
+def test_inputs_that_do_not_fit_are_refused(traced, inputs, message):
+    with pytest.raises(inspector.InspectorError, match=message):
+        inspector.load(traced("twins")).diff(inputs=inputs)
+
+
+def test_nested_and_keyword_inputs_go_by_name_whatever_their_order(traced):
+    pair, unused, count, scale = subject("oddities").inputs
+    given = (({"b": pair["b"], "a": pair["a"]}, unused, count), {"scale": scale})
+    assert load_bare(traced("oddities")).diff(inputs=given).verdict == "match"
+
+
+def bundled(tmp_path, each, cases):
+    (tmp_path / "plain.pte").write_bytes(each.lowered.program)
+    suite = MethodTestSuite("forward", [MethodTestCase(*case) for case in cases])
+    return serialize_from_bundled_program_to_flatbuffer(
+        BundledProgram(None, [suite], str(tmp_path / "plain.pte"))
+    )
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("stale_index", [-1, 0])
+def test_each_run_finds_its_test_case(tmp_path, backend, stale_index):
+    twins = subject("twins", backend)
+    inputs = [(OTHER + shift,) for shift in (0, 0.001, 3)]
+    bundle = bundled(tmp_path, twins, [(each, (twins.model(*each),)) for each in inputs])
+    folder = twins.write(tmp_path / "run", [inputs[2], inputs[1]])
+    dump = edited_dump(folder, lambda block: setattr(block, "bundled_input_index", stale_index))
+    diff = load_bare(folder, program=bundle, dump=dump).diff()
+    assert diff.verdict == "match"
+    assert diff.table.groupby("run").case.first().tolist() == [2, 1]
+    assert dict(zip(diff.cases.case, diff.cases.status, strict=True)) == {0: "not run", 1: "pass", 2: "pass"}
+
+
+def test_cases_fail_under_their_tolerance_the_worst_first(tmp_path):
+    twins = subject("twins")
+    inputs = [(OTHER - 30,), (OTHER - 3,), (OTHER + 3,)]
+    bundle = bundled(tmp_path, twins, [(each, (twins.model(*each),)) for each in inputs])
+    run = load_bare(
+        twins.write(tmp_path / "run", inputs, twins.with_weight("first.weight", lambda w: w * 1.1)),
+        program=bundle,
+    )
+    cases = run.diff().cases
+    assert list(zip(cases.case, cases.status, strict=True)) == [(2, "fail"), (1, "fail"), (0, "pass")]
+    assert run.diff().table.module[cases.worst_row[0]] == "first"
+    assert set(run.diff(atol=1).cases.status) == {"pass"}
+
+
+def test_expected_outputs_of_another_model_keep_a_healthy_run_from_matching(traced, tmp_path):
+    twins = subject("twins")
+    bundle = bundled(tmp_path, twins, [(twins.inputs, (twins.model(*twins.inputs) + 1,))])
+    diff = load_bare(traced("twins"), program=bundle).diff()
+    assert diff.verdict == "inconclusive"
+    assert "and so does the recorded graph" in diff.summary
