@@ -9,7 +9,9 @@ from typing import Any
 
 from inspector.diagnosis import metrics
 from inspector.diagnosis.prerequisites import Evidence, gather_evidence
+from inspector.diagnosis.start import is_equal
 from inspector.errors import InspectorError
+from inspector.formats.captured_runs import CapturedRun
 from inspector.formats.debug_buffer import stored_in
 from inspector.formats.exported import refs_in
 from inspector.formats.files import Files
@@ -17,7 +19,7 @@ from inspector.graph.method import methods_of
 from inspector.pairing.checks import EXACT, Logged
 from inspector.pairing.run import PairedRun, pair_run
 from inspector.pairing.runs import methods_of_runs
-from inspector.replay.tensors import load_tensor
+from inspector.replay.tensors import as_value, load_tensor
 
 COLUMNS = (
     *("method", "run", "name", "instruction", "baseline_instruction", "module", "source", "aten_nodes"),
@@ -30,6 +32,8 @@ class _Side:
     evidence: Evidence
     # By method, and by which of that method's runs it is: the run's number in the dump, and its pairing.
     runs: dict[tuple[str, int], tuple[int, PairedRun]]
+    # Each run's inputs, where `capture` kept them.
+    captured: tuple[CapturedRun, ...] | None
 
 
 def compare_tensors(files: Files, baseline: Files, method: str | None) -> list[dict[str, Any]]:
@@ -38,7 +42,10 @@ def compare_tensors(files: Files, baseline: Files, method: str | None) -> list[d
     theirs = _side(replace(baseline, record=baseline.record or files.record), method)
     rows = []
     for key, (number, paired) in ours.runs.items():
-        others = dict(_named_results(theirs.runs[key][1])) if key in theirs.runs else {}
+        if key not in theirs.runs:
+            continue
+        _require_same_inputs(ours, number, theirs, theirs.runs[key][0])
+        others = dict(_named_results(theirs.runs[key][1]))
         for name, result in _named_results(paired):
             other = others.get(name)
             if other is None or not _comparable(result, other):
@@ -71,7 +78,18 @@ def _side(files: Files, method: str | None) -> _Side:
         if method in (None, ran.name):
             runs[ran.name, seen[ran.name]] = (number, pair_run(ran, block))
             seen[ran.name] += 1
-    return _Side(evidence, runs)
+    captured = files.captured.runs if files.captured and files.was_captured(evidence.dump) else None
+    return _Side(evidence, runs, captured)
+
+
+def _require_same_inputs(ours: _Side, number: int, theirs: _Side, their_number: int) -> None:
+    if ours.captured and theirs.captured:
+        first, second = ours.captured[number].inputs, theirs.captured[their_number].inputs
+        if len(first) != len(second) or not all(map(is_equal, map(as_value, first), map(as_value, second))):
+            raise InspectorError(
+                f"Run {number} of {ours.evidence.dump.name} and run {their_number} of "
+                f"{theirs.evidence.dump.name} had different inputs. Capture both on the same ones."
+            )
 
 
 def _named_results(paired: PairedRun) -> Iterator[tuple[Hashable, Logged]]:

@@ -9,8 +9,8 @@ from inspector.formats.etdump import KERNEL_PREFIX
 from inspector.graph.origin import common_module
 from inspector.graph.steps import DELEGATE_CALL
 from inspector.profile.backends import XNNPACK_EVENT
+from inspector.profile.events import DELEGATE, FRAMEWORK, Event
 from inspector.profile.places import Place
-from inspector.profile.timings import DELEGATE, FRAMEWORK, Event
 from inspector.profile.totals import FRAMEWORK_LABEL, MODEL_LABEL, UNKNOWN_LABEL, label_of
 
 Side = Sequence[tuple[Event, Place]]

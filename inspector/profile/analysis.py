@@ -16,10 +16,11 @@ from inspector.formats.program import Program
 from inspector.graph.method import PORTABLE
 from inspector.graph.steps import DELEGATE_CALL
 from inspector.profile import xnnpack
+from inspector.profile.events import DELEGATE, KERNEL, LOADING, Event
 from inspector.profile.memory import MemoryPlan, memory_plan
 from inspector.profile.places import MethodMap, Place, place_of
 from inspector.profile.selection import Selection
-from inspector.profile.timings import DELEGATE, KERNEL, LOADING, Event, Timings
+from inspector.profile.timings import Timings
 
 MetadataParser = Callable[[list[Any]], Any]
 Row = dict[str, Any]

@@ -82,6 +82,12 @@ def compare(current: Analysis, baseline: Analysis, by: str, threshold: float) ->
             row = {"method": ours or theirs, "name": label, "module": place.module, "source": place.source}
             found.append(row | _judge(*times, threshold, floor) | {"aten_nodes": list(place.aten_nodes)})
         rows += sorted(found, key=lambda row: -abs(row["change"]))
+    sessions = min(len({chosen.dump for chosen in side.selection.blocks}) for side in (current, baseline))
+    if sessions == 1 and any(row["verdict"] in (SLOWER, FASTER) for row in methods):
+        notes.append(
+            "A side is one dump, whose spread cannot show how the device varies between sessions. "
+            "On a busy or hot device, give each side several dumps, taken in turn."
+        )
     if any(row["verdict"] == UNCERTAIN for row in methods):
         notes.append(f"Telling a change from noise takes at least {MIN_RUNS} runs on each side.")
     return TimeComparison(aligned, threshold, methods, rows, list(dict.fromkeys(notes)), comparable)

@@ -8,8 +8,8 @@ from inspector.formats.etdump import KERNEL_PREFIX
 from inspector.graph.method import PORTABLE
 from inspector.graph.steps import DELEGATE_CALL
 from inspector.profile.analysis import Analysis, Row
+from inspector.profile.events import KERNEL
 from inspector.profile.places import MethodMap
-from inspector.profile.timings import KERNEL
 from inspector.profile.totals import instruction_times, placed_events, sum_by_run
 
 DELEGATION_COLUMNS = ("method", "backend", "op", "kernels", "nodes", "fallback", "mean", "share")

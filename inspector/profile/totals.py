@@ -9,9 +9,9 @@ from typing import TypeVar
 from inspector.errors import InspectorError
 from inspector.graph.steps import DELEGATE_CALL
 from inspector.profile.analysis import Analysis, Row
+from inspector.profile.events import DELEGATE, FRAMEWORK, Event
 from inspector.profile.intervals import Floats, column_statistics
 from inspector.profile.places import Place, enclosing_modules
-from inspector.profile.timings import DELEGATE, FRAMEWORK, Event
 
 KEYS = ("op", "module", "source", "backend", "kind")
 FRAMEWORK_LABEL, MODEL_LABEL, UNKNOWN_LABEL = "(framework)", "(model)", "(unknown)"

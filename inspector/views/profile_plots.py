@@ -10,9 +10,9 @@ import numpy as np
 
 from inspector.profile.analysis import Analysis, Row
 from inspector.profile.comparison import TimeComparison
+from inspector.profile.events import FRAMEWORK
 from inspector.profile.memory import MemoryPlan
 from inspector.profile.places import enclosing_modules
-from inspector.profile.timings import FRAMEWORK
 from inspector.profile.totals import FRAMEWORK_LABEL
 from inspector.views import profile_rows as tables
 from inspector.views.profile_rows import byte_size, event_label, number, percent

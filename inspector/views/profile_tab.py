@@ -8,8 +8,8 @@ from typing import Any
 from inspector.profile.analysis import Analysis, Row
 from inspector.profile.comparison import FASTER, SLOWER, TimeComparison
 from inspector.profile.delegation import delegation, partitions
+from inspector.profile.events import LOADING
 from inspector.profile.memory import allocator_rows
-from inspector.profile.timings import LOADING
 from inspector.profile.totals import totals
 from inspector.views import profile_plots as plots
 from inspector.views import profile_rows as tables
@@ -76,7 +76,8 @@ def profile_tab(analysis: Analysis, errors: Sequence[Row] = ()) -> Tab:
         columns = [_INSTRUCTION, _OPERATOR, _MODULE, *_times(analysis, "p50"), _SHARE]
         columns += [Column("own_rel_l2", "Own error", "error"), Column("rel_l2", "Accumulated", "error")]
         columns += [Column("status", "Status", "status"), _SOURCE]
-        rows = [row | {"status": "culprit" if row["culprit"] else ""} for row in errors]
+        rows: list[Row] = [row | {"status": "culprit" if row["culprit"] else None} for row in errors]
+        rows.sort(key=lambda row: (not row["culprit"], -row["p50"]))
         sections += [
             plots.error_plot(analysis, errors),
             *_table(analysis, columns, rows, group="Time and error"),

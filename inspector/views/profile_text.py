@@ -8,8 +8,8 @@ from typing import Any
 from inspector.profile.analysis import Analysis, Row
 from inspector.profile.comparison import MINOR, SAME, TimeComparison
 from inspector.profile.delegation import delegation, partitions
+from inspector.profile.events import LOADING
 from inspector.profile.memory import allocator_rows
-from inspector.profile.timings import LOADING
 from inspector.profile.totals import totals
 from inspector.views import profile_rows as tables
 from inspector.views.diff_text import counted

@@ -35,3 +35,10 @@ def test_the_first_difference_is_where_the_programs_part(traced, tmp_path):
 def test_a_side_without_tensors_is_refused(traced):
     with pytest.raises(InspectorError, match="debug buffer"):
         tensors(traced("convnet"), traced("convnet") / "run.etdp")
+
+
+def test_runs_on_different_inputs_are_refused(traced, tmp_path):
+    healthy = subject("convnet")
+    healthy.write(tmp_path, runs=[(healthy.inputs[0] + 1,)])
+    with pytest.raises(InspectorError, match="different inputs"):
+        tensors(tmp_path, traced("convnet"))

@@ -14,7 +14,7 @@ def noisy(seed, medians, runs=30, noise=0.1, **options):
 
 def test_a_regression_is_found_and_placed():
     comparison = noisy(1, [10_000, 20_000, 100]).compare(noisy(2, [10_000, 10_000, 50]))
-    assert comparison.verdict == "slower"
+    assert (comparison.verdict, "between sessions" in comparison.notes[0]) == ("slower", True)
     verdicts = dict(zip(comparison.table.name, comparison.table.verdict, strict=True))
     assert (comparison.table.name[0], verdicts["1 op1.out"], verdicts["2 op2.out"]) == (
         "1 op1.out",

@@ -20,7 +20,7 @@ _COLORS = {
     "output": ORANGE,
     "state": PURPLE,
     "culprit": RED,
-    "other": BLUE,
+    "module": PURPLE,
 }
 _LEGEND = {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "traceorder": "normal"}
 _EDGE = {"color": "rgba(20,24,32,0.45)", "width": 0.6}
@@ -103,10 +103,13 @@ def icicle_figure(parts: Rows) -> Figure:
         "labels": [plot_label(part["label"]) for part in parts],
         "branchvalues": "remainder",
         "tiling": {"orientation": "v", "pad": 1},
-        "marker": {"colors": [_COLORS.get(part["kind"], PURPLE) for part in parts], "line": {"width": 0}},
+        "marker": {
+            "colors": [GRAY if part["parent"] is None else _COLORS[part["kind"]] for part in parts],
+            "line": {"width": 0},
+        },
         "leaf": {"opacity": 1},
         "maxdepth": 7,
-        "outsidetextfont": {"color": "white", "size": 12},
+        "outsidetextfont": {"color": "black", "size": 12},
         "textfont": {"size": 12},
         **_columns(parts, range(len(parts)), values="self"),
     }
@@ -219,5 +222,5 @@ def time_against_error_figure(points: Rows, unit: str) -> Figure:
         data,
         showlegend=True,
         xaxis=_axis(f"Median time ({unit})", rangemode="tozero"),
-        yaxis=_axis("Own error (open: none)", type="log", exponentformat="e"),
+        yaxis=_axis("Own error (open: none)", type="log", tickformat=".0e", dtick=1),
     )
