@@ -10,6 +10,7 @@ from inspector.diagnosis.one_run import JudgedRun
 from inspector.diagnosis.result import CULPRIT, INHERITED, OK, UNCHECKED, Row
 from inspector.formats.exported import Node
 from inspector.graph.unroll import WRITE_BACK, is_glue
+from inspector.pairing.checks import GUESSED_PARTITION
 
 _OVERWRITTEN = (
     "The program returned other values than the instruction logged: their memory was overwritten later."
@@ -30,6 +31,10 @@ class Blame:
         self.tainted = set(run.tainted)
         self.judgments: list[Judgment] = []
         self._statuses: dict[Judgment, tuple[str, tuple[str, ...]]] = {}
+        self._readers: dict[str, list[Judgment]] = {}
+        for judgment in run.judgments:
+            for leaf in judgment.check.leaves:
+                self._readers.setdefault(leaf, []).append(judgment)
         for judgment in run.judgments:
             self._decide(judgment)
         self.judgments.sort(key=lambda each: each.result.order)
@@ -49,7 +54,7 @@ class Blame:
         if result.instruction is not None and result.instruction == self._failed_at:
             judgment.excuse = "the run failed at this instruction"
         elif judgment.failed and judgment.excuse is None:
-            judgment.excuse = result.doubt or self._doubt_upstream(feeders)
+            judgment.excuse = self._doubt_of(judgment) or self._doubt_upstream(feeders)
         reached = not self.tainted.isdisjoint(leaves)
         error = judgment.accumulated
         if judgment.excuse is not None:
@@ -86,8 +91,17 @@ class Blame:
             each for each in dict.fromkeys([value, *(v for n in cone for v in n.inputs)]) if each in leaves
         ]
 
+    def _doubt_of(self, judgment: Judgment) -> str | None:
+        """A guess at a partition's nodes is confirmed where all that read its output agree, given that output."""
+        result = judgment.result
+        if result.doubt != GUESSED_PARTITION:
+            return result.doubt
+        readers = self._readers.get(result.value or "", [])
+        confirmed = any(each.own for each in readers) and not any(each.failed for each in readers)
+        return None if confirmed else result.doubt
+
     def _doubt_upstream(self, feeders: list[Judgment]) -> str | None:
-        if any(feeder.failed and feeder.result.doubt for feeder in feeders):
+        if any(feeder.failed and self._doubt_of(feeder) for feeder in feeders):
             return "it reads a tensor that may be paired with the wrong node"
         unpaired = self._last_unpaired
         if unpaired and min((feeder.result.order for feeder in feeders), default=-1) < unpaired.result.order:

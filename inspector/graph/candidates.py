@@ -10,12 +10,11 @@ from inspector.formats.exported import Graph, Node
 from inspector.graph.steps import PRIMITIVE, Step, kernel_base
 from inspector.graph.unroll import WRITE_BACK, Unrolled, is_glue
 
-# Emitting a program turns these into views, or drops them where they change nothing.
-MAY_VANISH = frozenset(
-    {
-        *("view_copy", "alias_copy", "detach_copy", "lift_fresh_copy", "slice_copy", "select_copy"),
-        *("clone", "_clone_dim_order", "_to_copy", "_to_dim_order_copy", "dropout", "copy_"),
-    }
+# Emitting a program may turn the first into views, and drops the second where they change nothing.
+_VIEWS = ("view_copy", "select_copy", "copy_")
+_IDLE_WHEN_SAME = frozenset(
+    {"alias_copy", "detach_copy", "lift_fresh_copy", "slice_copy", "clone", "dropout"}
+    | {"_clone_dim_order", "_to_copy", "_to_dim_order_copy"}
 )
 MAX_PAIRS = 50_000_000
 _MAX_ROUNDS = 12
@@ -93,7 +92,7 @@ class Candidates:
         rivals: dict[tuple[int, ...], list[Node]] = defaultdict(list)
         for node in nodes:
             rivals[tuple(k for k in kernels if self._fits(node, self.steps[k], views_ran))].append(node)
-        lasting = [node for node in nodes if node.base_op not in MAY_VANISH]
+        lasting = [node for node in nodes if not self._may_vanish(node)]
         if len(lasting) <= len(slots) or (delegates and not has_handle):
             self.required.update(lasting)
         for fitting, alike in rivals.items():
@@ -103,6 +102,12 @@ class Candidates:
                 stays_out = all_kernels or node.op == WRITE_BACK
                 self.options[node] = list(fitting) if stays_out else sorted([*fitting, *delegates])
         self.required.difference_update(node for node in nodes if not self.options[node])
+
+    def _may_vanish(self, node: Node) -> bool:
+        if node.base_op not in _IDLE_WHEN_SAME or not node.inputs:
+            return node.base_op in _VIEWS
+        before, after = (self.graph.tensors.get(each[0]) for each in (node.inputs, node.outputs))
+        return before is None or after is None or (before.dtype, before.sizes) == (after.dtype, after.sizes)
 
     def _fits(self, node: Node, step: Step, views_ran: bool) -> bool:
         if step.kernel == PRIMITIVE:

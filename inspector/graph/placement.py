@@ -101,15 +101,18 @@ class Placement:
         return [chosen]
 
     def _narrow_by_program(self, position: int, nodes: list[Node]) -> list[Node]:
-        instruction = self.steps[position].instruction
-        if self.flow is None or len(nodes) == 1 or instruction not in self.flow.producers:
+        flow, instruction = self.flow, self.steps[position].instruction
+        if flow is None or len(nodes) == 1 or instruction not in flow.producers:
             return nodes
-        numbers, producers = self.flow.numbers(instruction), self.flow.producers[instruction]
+        producers = flow.producers[instruction]
 
         def agrees(node: Node) -> bool:
             sources = self.producing_positions(node)
-            literals = {value for _, value in node.args if type(value) in (int, float)}
-            return literals <= numbers and all(
+            arguments = (
+                item for _, value in node.args for item in (value if isinstance(value, tuple) else [value])
+            )
+            literals = [item for item in arguments if type(item) in (int, float)]
+            return flow.passes_numbers(instruction, literals) and all(
                 self.steps[source].instruction in producers or not self.is_certain(source)
                 for source in sources
             )
@@ -138,6 +141,7 @@ class Placement:
                 chosen[key] = each[scores.index(best)]
                 if scores.count(best) > 1 or len(each) == _MAX_CHOICES:
                     self.guessed.add(position)
+                    self.tied.update(groups[key])
         members = self._with_handleless(step, set(chain.from_iterable(chosen.values())))
         self.boundaries[position] = self._boundary(step, members)
         if misfit(self.graph, step, self.boundaries[position]):

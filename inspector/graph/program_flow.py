@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from inspector.formats.etrecord import MethodMaps
 from inspector.formats.program import Instruction, Plan, PlannedTensor, ValueList
 
@@ -26,10 +28,11 @@ class ProgramFlow:
             self._follow(index, instruction, (delegate and delegate.output_count) or 1)
         self._read(CALLER, list(plan.outputs))
 
-    def numbers(self, instruction: int) -> set[float]:
-        """The literal numbers among an instruction's arguments."""
-        values = (self._value(item) for item in self._expand(self._plan.instructions[instruction].args))
-        return {value for value in values if isinstance(value, int | float)}
+    def passes_numbers(self, instruction: int, numbers: Iterable[float]) -> bool:
+        """Whether these are among the instruction's literal arguments, in this order."""
+        values = map(self._value, self._expand(self._plan.instructions[instruction].args))
+        remaining = (value for value in values if isinstance(value, int | float))
+        return all(number in remaining for number in numbers)
 
     def signatures(self) -> dict[int, tuple[tuple[str, tuple[int, ...]], ...]]:
         """The dtype and sizes of what each instruction would log. Dynamic sizes are upper bounds."""

@@ -10,6 +10,7 @@ from inspector.formats.exported import Node
 EXACT = "exact"
 BY_VALUE = "by value"
 UNPAIRED = "unpaired"
+GUESSED_PARTITION = "the files leave open which nodes this partition holds"
 
 
 @dataclass(eq=False)

@@ -16,7 +16,7 @@ from inspector.graph.method import PORTABLE, Method
 from inspector.graph.placement import Placement
 from inspector.graph.steps import JUMP, PRIMITIVE, make_steps
 from inspector.graph.unroll import TraceMismatchError, unroll
-from inspector.pairing.checks import Check, Logged
+from inspector.pairing.checks import GUESSED_PARTITION, Check, Logged
 from inspector.pairing.delegate_order import settle_lookalikes
 
 # Emitting a program adds these where a kernel needs another memory layout.
@@ -173,9 +173,7 @@ class _Pairer:
         boundary, signatures = placement.boundaries[position], step.logged or ()
         split = input_count(step, boundary) if boundary.outputs or step.output_count else 0
         values = align(self._graph, boundary.outputs, signatures[split:])
-        guess = (
-            "the files leave open which nodes this partition holds" if position in placement.guessed else None
-        )
+        guess = GUESSED_PARTITION if position in placement.guessed else None
         results = [
             Logged(
                 tensor,

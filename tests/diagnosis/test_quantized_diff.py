@@ -10,7 +10,9 @@ from torch import nn
 import inspector
 from tests.support import models
 from tests.support.editing import blamed
-from tests.support.quantizing import PT2E, TORCHAO, lower_quantized, quantized
+from tests.support.quantizing import PT2E, lower_quantized, quantized
+
+WEIGHT_ONLY = ("int8 weights", "int4 weights")
 
 
 class TwoPartitions(nn.Module):
@@ -38,7 +40,8 @@ def prepared(kind, scheme, backend="xnnpack"):
 @pytest.mark.parametrize(
     "case",
     [
-        *((TwoPartitions, scheme) for scheme in (*PT2E, *TORCHAO)),
+        *((TwoPartitions, scheme) for scheme in (*PT2E, "int4 weights, dynamic")),
+        *((TwoPartitions, scheme, "portable") for scheme in WEIGHT_ONLY),
         (models.ConvNet, "per channel"),
         (TwoPartitions, "static", "portable"),
     ],
@@ -48,6 +51,14 @@ def test_rounding_ties_are_no_fault(tmp_path, case):
     _, subject = prepared(*case)
     diff = subject.run(tmp_path, draws(subject.inputs[0], 12)).diff()
     assert (diff.verdict, blamed(diff), diff.checked) == ("match", [], diff.total)
+
+
+def test_weight_only_on_xnnpack_gets_the_verdict_that_eager_pytorch_gives(tmp_path):
+    # ExecuTorch 1.5.1 lowers this without complaint, and XNNPACK's results are hundreds of times too large.
+    _, subject = prepared(TwoPartitions, "int8 weights")
+    diff = subject.run(tmp_path).diff()
+    agrees = torch.allclose(diff.tensors(-1).device, subject.model(*subject.inputs), atol=1e-4)
+    assert diff.verdict == ("match" if agrees else "diverged")
 
 
 def test_integers_are_compared_in_real_units_and_in_steps(tmp_path):

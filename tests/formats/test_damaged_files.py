@@ -1,7 +1,6 @@
 """Cut and mutated files end in a clear error or a result, never in another exception."""
 
 import io
-import json
 import zipfile
 
 import numpy as np
@@ -13,12 +12,7 @@ from hypothesis import strategies as st
 
 from tests.support.damage import DAMAGE, damaged
 from tests.support.editing import edited_record
-from tests.support.fuzzing import ROLES, open_everything, read_inputs
-
-EDGE = "edge_dialect_exported_program/forward"
-JUNK = st.sampled_from(
-    [None, -1, 0, 2**62, 1.5, "", "x", "aten.add", [], [[]], [-1, 2**40], {}, {"as_int": -3}, True]
-)
+from tests.support.fuzzing import EDGE, ROLES, open_everything, read_inputs, with_junk_field
 
 
 @pytest.fixture(scope="module", params=[("cache", "xnnpack"), ("branches", "portable")], ids=str)
@@ -48,28 +42,10 @@ def test_a_cut_file_neither_matches_nor_blames(files, role, share):
     assert open_everything(files | {role: cut}) in ("refused", "inconclusive")
 
 
-def places(document):
-    for key, item in document.items() if isinstance(document, dict) else enumerate(document):
-        yield document, key
-        if isinstance(item, dict | list):
-            yield from places(item)
-
-
 @settings(max_examples=250)
-@given(
-    member=st.sampled_from(
-        [EDGE] * 6 + ["debug_handle_map", "delegate_map", "instruction_id_to_num_outs_map"]
-    ),
-    pick=st.integers(0, 2**32),
-    junk=JUNK,
-)
-def test_any_field_of_a_record_may_hold_anything(files, member, pick, junk):
-    def spoil(document):
-        found = list(places(document))
-        container, key = found[pick * 2654435761 % len(found)]
-        container[key] = json.loads(json.dumps(junk))
-
-    outcome = open_everything(files | {"record": edited_record(files["record"], {member: spoil})})
+@given(picks=st.tuples(*[st.integers(0, 2**32)] * 3))
+def test_any_field_of_a_record_may_hold_anything(files, picks):
+    outcome = open_everything(files | {"record": with_junk_field(files["record"], *picks)})
     assert outcome in ("refused", "match", "diverged", "inconclusive")
 
 

@@ -87,8 +87,7 @@ def test_each_release_gives_its_map_weights_cases_and_outputs(samples, release):
     from inspector.replay.evaluate import Evaluator, weight_lookup
 
     run = inspector.load(samples / "releases" / release)
-    assert list(run.nodes.module)[0] == "conv"
-    assert list(run.nodes.module)[-1] == "head"
+    assert list(run.nodes.module) == ["conv", "", *[""] * (release == "1.6.0"), "norm", "head"]
     assert all(".py:" in source for source in run.nodes.source)
     program, cases = run._record.device_graph("forward"), run._files.cases
     assert len(cases) == 2

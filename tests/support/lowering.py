@@ -40,8 +40,8 @@ class Subject:
         return inspector.load(self.write(folder, runs, program))
 
     def with_weight(self, name, change):
-        """The program with one weight changed in place, so that its instructions stay the same."""
-        weight = self.model.state_dict()[name]
+        """The program with one weight, by name or as a tensor, changed in place, so that its instructions stay the same."""
+        weight = self.model.state_dict()[name] if isinstance(name, str) else name
         # XNNPACK stores convolution weights channels-last.
         for layout in (lambda t: t, lambda t: t.movedim(1, -1)):
             old, new = (
@@ -49,7 +49,7 @@ class Subject:
             )
             if self.lowered.program.count(old) == 1:
                 return self.lowered.program.replace(old, new)
-        raise AssertionError(f"{name} is not in the program exactly once")
+        raise LookupError("the weight is not in the program exactly once")
 
 
 def partitioner_for(backend):

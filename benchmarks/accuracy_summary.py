@@ -1,0 +1,70 @@
+"""Turns the accuracy benchmark's trials into figures."""
+
+from __future__ import annotations
+
+import statistics
+from typing import Any
+
+Trial = dict[str, Any]
+MUST_FIND = 1e-4
+
+
+def summarize(trials: list[Trial]) -> str:
+    lines = [
+        f"{len({t['architecture'] for t in trials})} architectures, {len({t['kind'] for t in trials}) - 1} kinds of fault"
+    ]
+    for backend in dict.fromkeys(trial["backend"] for trial in trials):
+        lines += [f"\n{backend}", *_ours([trial for trial in trials if trial["backend"] == backend])]
+    compared = [trial for trial in trials if trial["gaps"] is not None]
+    return "\n".join([*lines, *(_incumbent(compared) if compared else [])])
+
+
+def _share(part: int, whole: int) -> str:
+    return f"{part} of {whole} ({part / max(whole, 1):.1%})"
+
+
+def _ours(trials: list[Trial]) -> list[str]:
+    healthy = [trial for trial in trials if trial["kind"] == "healthy"]
+    faulty = [trial for trial in trials if trial["kind"] != "healthy"]
+    large = [trial for trial in faulty if trial["moved"] >= MUST_FIND]
+    named, missed = ([t for t in faulty if t["named"] is wanted] for wanted in (True, False))
+    by_size = [
+        (size, [t["named"] for t in faulty if t["size"] == size])
+        for size in sorted({t["size"] for t in faulty} - {None})
+    ]
+    spans = [trial["span"] for trial in named] or [0]
+    return [
+        f"  named, of faults that move a tensor by {MUST_FIND:g} or more: {_share(sum(t['named'] for t in large), len(large))}",
+        f"  innocent nodes blamed: {sum(t['innocent'] for t in trials)} in {len(trials)} runs",
+        f"  healthy runs that match: {_share(sum(t['verdict'] == 'match' for t in healthy), len(healthy))}",
+        f"  smallest move found: {min((t['moved'] for t in named), default=0):.1e}",
+        f"  largest move missed: {max((t['moved'] for t in missed), default=0):.1e}",
+        f"  ATen nodes in a culprit: median {statistics.median(spans):g}, most {max(spans)}",
+        "  named, by size: " + ", ".join(f"{size:g}: {sum(found)}/{len(found)}" for size, found in by_size),
+    ]
+
+
+def _incumbent(trials: list[Trial]) -> list[str]:
+    healthy = [trial for trial in trials if trial["kind"] == "healthy"]
+    large = [trial for trial in trials if trial["moved"] >= MUST_FIND]
+
+    def first_over(trial: Trial, threshold: float) -> bool | None:
+        return next((is_right for gap, is_right in trial["gaps"] if gap > threshold), None)
+
+    def right_answers(threshold: float) -> int:
+        return sum(first_over(t, threshold) is True for t in large) + sum(
+            first_over(t, threshold) is None for t in healthy
+        )
+
+    # One threshold for all models, chosen in hindsight.
+    best = max((10 ** (exponent / 2) for exponent in range(-40, 1)), key=right_answers)
+    largest = [max(trial["gaps"], key=lambda row: row[0])[1] if trial["gaps"] else None for trial in large]
+    first = [first_over(trial, best) for trial in large]
+    alarms = sum(first_over(trial, best) is not None for trial in healthy)
+    return [
+        f"\nside by side, on {len(large)} faults that move a tensor by {MUST_FIND:g} or more and {len(healthy)} healthy runs",
+        f"  etinspect: named {_share(sum(t['named'] for t in large), len(large))}, innocent {sum(t['innocent'] > 0 for t in large)}",
+        f"  incumbent, largest MSE: named {_share(largest.count(True), len(large))}, innocent {largest.count(False)}",
+        f"  incumbent, first MSE over {best:.0e}: named {_share(first.count(True), len(large))}, innocent {first.count(False)}, alarms on healthy runs {alarms}",
+        f"  the incumbent raised or gave no row in {sum(not t['gaps'] for t in trials)} of {len(trials)} runs",
+    ]

@@ -1,0 +1,31 @@
+"""The examples in the docs run, and their links lead somewhere."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+def test_the_examples_run(page, demo_folder, tmp_path, monkeypatch):
+    shutil.copytree(demo_folder, tmp_path / "artifacts")
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "example"}
+    for number, example in enumerate(examples(page)):
+        path = tmp_path / f"example_{number}.py"
+        path.write_text(example, encoding="utf-8")
+        exec(compile(example, str(path), "exec"), namespace)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
