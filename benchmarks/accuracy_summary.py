@@ -11,7 +11,8 @@ MUST_FIND = 1e-4
 
 def summarize(trials: list[Trial]) -> str:
     lines = [
-        f"{len({t['architecture'] for t in trials})} architectures, {len({t['kind'] for t in trials}) - 1} kinds of fault"
+        f"{len({t['architecture'] for t in trials})} architectures, {len({t['kind'] for t in trials}) - 1} "
+        "kinds of fault"
     ]
     for backend in dict.fromkeys(trial["backend"] for trial in trials):
         lines += [f"\n{backend}", *_ours([trial for trial in trials if trial["backend"] == backend])]
@@ -34,7 +35,8 @@ def _ours(trials: list[Trial]) -> list[str]:
     ]
     spans = [trial["span"] for trial in named] or [0]
     return [
-        f"  named, of faults that move a tensor by {MUST_FIND:g} or more: {_share(sum(t['named'] for t in large), len(large))}",
+        f"  named, of faults that move a tensor by {MUST_FIND:g} or more: "
+        f"{_share(sum(t['named'] for t in large), len(large))}",
         f"  innocent nodes blamed: {sum(t['innocent'] for t in trials)} in {len(trials)} runs",
         f"  healthy runs that match: {_share(sum(t['verdict'] == 'match' for t in healthy), len(healthy))}",
         f"  smallest move found: {min((t['moved'] for t in named), default=0):.1e}",
@@ -62,9 +64,14 @@ def _incumbent(trials: list[Trial]) -> list[str]:
     first = [first_over(trial, best) for trial in large]
     alarms = sum(first_over(trial, best) is not None for trial in healthy)
     return [
-        f"\nside by side, on {len(large)} faults that move a tensor by {MUST_FIND:g} or more and {len(healthy)} healthy runs",
-        f"  etinspect: named {_share(sum(t['named'] for t in large), len(large))}, innocent {sum(t['innocent'] > 0 for t in large)}",
-        f"  incumbent, largest MSE: named {_share(largest.count(True), len(large))}, innocent {largest.count(False)}",
-        f"  incumbent, first MSE over {best:.0e}: named {_share(first.count(True), len(large))}, innocent {first.count(False)}, alarms on healthy runs {alarms}",
-        f"  the incumbent raised or gave no row in {sum(not t['gaps'] for t in trials)} of {len(trials)} runs",
+        f"\nside by side, on {len(large)} faults that move a tensor by {MUST_FIND:g} or more and "
+        f"{len(healthy)} healthy runs",
+        f"  etinspect: named {_share(sum(t['named'] for t in large), len(large))}, innocent "
+        f"{sum(t['innocent'] > 0 for t in large)}",
+        f"  incumbent, largest MSE: named {_share(largest.count(True), len(large))}, innocent "
+        f"{largest.count(False)}",
+        f"  incumbent, first MSE over {best:.0e}: named {_share(first.count(True), len(large))}, innocent "
+        f"{first.count(False)}, alarms on healthy runs {alarms}",
+        f"  the incumbent raised or gave no row in {sum(not t['gaps'] for t in trials)} of "
+        f"{len(trials)} runs",
     ]

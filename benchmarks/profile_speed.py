@@ -1,17 +1,17 @@
 """Summarizes a dump of a million events with etinspect and with ExecuTorch's Inspector, as whole processes.
 
-python benchmarks/profile_speed.py [--events N] [--folder DIR] [--ours-only]
+python -m benchmarks.profile_speed [--events N] [--folder DIR] [--ours-only]
 """
 
 import argparse
 import json
 import math
 import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+from benchmarks.process import measure
 
 OPERATORS = 250
 EVENTS_IN_A_RUN = 2 * OPERATORS + 1
@@ -45,18 +45,6 @@ Inspector(etdump_path=sys.argv[1], target_time_scale=TimeScale.NS).to_dataframe(
     ["event_name", "avg"]
 ].to_json(sys.argv[2], orient="values")
 """
-
-
-def measure(*command, env=None):
-    """Seconds and peak megabytes."""
-    began = time.perf_counter()
-    with tempfile.TemporaryFile() as log:
-        process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=log, env=env)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            log.seek(0)
-            sys.exit(log.read().decode())
-    return time.perf_counter() - began, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
 def run(folder, events, ours_only):

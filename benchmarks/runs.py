@@ -25,6 +25,7 @@ OUT = Path(__file__).parent / "out" / "runs"
 NAMES = (
     *(f"{model}-{backend}" for model in ("resnet18", "minilm") for backend in ("portable", "xnnpack")),
     *("resnet18-int8", "distilgpt2-xnnpack", "chain500-portable", "chain5000-portable"),
+    *("wide400-portable", "wide4000-portable"),
 )
 
 
@@ -41,10 +42,22 @@ class Chain(nn.Module):
         return x
 
 
+class Wide(nn.Module):
+    """125 elementwise nodes, whose tensors fill a large debug buffer."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        for _ in range(25):
+            x = ((x * x).neg() + x).abs().sqrt()
+        return x
+
+
 def _build(model: str) -> Pretrained:
     torch.manual_seed(0)
     if model.startswith("chain"):
         return Pretrained(Chain(int(model.removeprefix("chain"))), (torch.randn(4, 32),), "layers.50.weight")
+    if model.startswith("wide"):
+        megabytes = int(model.removeprefix("wide"))
+        return Pretrained(Wide(), (torch.rand(megabytes, 2000),), "")
     return MODELS[model]()
 
 
@@ -81,7 +94,7 @@ def _lower(built: Pretrained, model: str, backend: str) -> tuple[Subject, list[t
     subject = lower_model(built.model, runs[0], backend, dynamic_shapes=shapes)
     try:
         return subject, runs, subject.with_weight(built.faulty_weight, lambda weight: weight * 1.01)
-    except LookupError:  # XNNPACK has folded a batch norm into it.
+    except LookupError:  # There is no such weight, or XNNPACK has folded a batch norm into it.
         return subject, runs, None
 
 

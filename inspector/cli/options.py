@@ -24,7 +24,7 @@ def _with(function: Command, *decorators: Callable[[Command], Command]) -> Comma
 
 
 def loads_files(command: Command) -> Command:
-    """Adds FILES and the options that name a file outright. The command gets the `Run` as its first argument."""
+    """Adds FILES and the options that name a file outright. The command gets the `Run` first."""
 
     @functools.wraps(command)
     def load_first(
@@ -58,7 +58,8 @@ def loads_files(command: Command) -> Command:
             "--inputs",
             metavar="F",
             multiple=True,
-            help="What the device ran: .pt, .npy, .npz, .safetensors or raw .bin. Repeat for each input or run.",
+            help="What the device ran: .pt, .npy, .npz, .safetensors or raw .bin. Repeat for each "
+            "input or run.",
         ),
     )
 

@@ -125,7 +125,8 @@ def measure(
     unexplained = {
         value: disagree_on_nonfinite(each.device, each.reference) for value, each in targets.items()
     }
-    for interceptor in (in_float64, *nudges):
+    interceptors: list[Interceptor] = [in_float64, *nudges]
+    for interceptor in interceptors:
         results = replay(interceptor)
         for value, each in targets.items():
             other = results[value]

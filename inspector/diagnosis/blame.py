@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from inspector.diagnosis.families import Family, family_of
-from inspector.diagnosis.judge import Judgment
+from inspector.diagnosis.judgment import Judgment
 from inspector.diagnosis.one_run import JudgedRun
 from inspector.diagnosis.result import CULPRIT, INHERITED, OK, UNCHECKED, Row
 from inspector.formats.exported import Node
@@ -92,7 +92,7 @@ class Blame:
         ]
 
     def _doubt_of(self, judgment: Judgment) -> str | None:
-        """A guess at a partition's nodes is confirmed where all that read its output agree, given that output."""
+        """A guess at a partition's nodes is confirmed where all readers of its output agree."""
         result = judgment.result
         if result.doubt != GUESSED_PARTITION:
             return result.doubt
@@ -105,7 +105,10 @@ class Blame:
             return "it reads a tensor that may be paired with the wrong node"
         unpaired = self._last_unpaired
         if unpaired and min((feeder.result.order for feeder in feeders), default=-1) < unpaired.result.order:
-            return f"its input may have passed through instruction {unpaired.result.instruction}, which is not in the recorded graph"
+            return (
+                f"its input may have passed through instruction {unpaired.result.instruction}, which is not "
+                "in the recorded graph"
+            )
         return None
 
     def _suspects(self, judgment: Judgment, cone: Sequence[Node], feeders: list[Judgment]) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import torch
@@ -77,25 +77,21 @@ def check_case(
         )
         for results in (run.device_results, run.reference_results)
     )
-    if paired.failed_at is not None:
-        device = None
-    judged = [
-        (row.own_rel_l2, number) for number, row in enumerate(rows, first_row) if row.own_rel_l2 is not None
-    ]
+    judged = [(row.own_rel_l2, n) for n, row in enumerate(rows, first_row) if row.own_rel_l2 is not None]
     worst_error, worst_row = max(judged, default=(None, None))
-    status = (
-        "fail"
-        if paired.failed_at is not None
-        else "unchecked"
-        if device is None
-        else "fail"
-        if device.mismatched
-        else "pass"
+    row = CaseRow(
+        paired.method.name,
+        case.index,
+        run.number,
+        "unchecked",
+        worst_own_rel_l2=worst_error,
+        worst_row=worst_row,
     )
-    figures = (device.max_abs, device.rel_l2, device.mismatched) if device else (None, None, None)
-    return CaseRow(
-        paired.method.name, case.index, run.number, status, *figures, worst_error, worst_row
-    ), reference
+    if paired.failed_at is not None:
+        row = replace(row, status="fail")
+    elif device is not None:
+        row = replace(row, status="fail" if device.mismatched else "pass", **asdict(device))
+    return row, reference
 
 
 def with_cases_not_run(rows: list[CaseRow], files: Files, default_method: str) -> list[CaseRow]:

@@ -12,7 +12,7 @@ import torch
 from inspector.diagnosis import cases, state
 from inspector.diagnosis.blame import Blame
 from inspector.diagnosis.candidates import Candidate, Trust, assign_given, cases_of, stored_candidates
-from inspector.diagnosis.judge import replay_checks
+from inspector.diagnosis.checks import replay_checks
 from inspector.diagnosis.one_run import JudgedRun, RunJudge, buffer_start
 from inspector.diagnosis.options import Options, idle_patterns
 from inspector.diagnosis.prerequisites import Evidence, foreign_buffer
@@ -95,7 +95,8 @@ class _Diagnoser:
         if not selected:
             ran = ", ".join(f"run {number}: {method.name}" for number, method in self._methods.items())
             raise InspectorError(
-                f"{dump.name} has no such run of the method {', '.join(names or ())} ({ran}). Choose one of those."
+                f"{dump.name} has no such run of the method {', '.join(names or ())} ({ran}). Choose "
+                "one of those."
             )
         return selected
 
@@ -130,12 +131,15 @@ class _Diagnoser:
         label = f"Test case {case.case} of {case.method!r} fails"
         if reference and reference.mismatched and reference.rel_l2 > _OTHER_MODEL:
             self._findings.doubts.append(
-                f"{label}, and so does the recorded graph: the expected outputs come from another model, such as "
-                "the float one, or the difference arose during export. `etinspect stages` compares the record's graphs."
+                f"{label}, and so does the recorded graph: the expected outputs come from another "
+                "model, such as "
+                "the float one, or the difference arose during export. `etinspect stages` compares the "
+                "record's graphs."
             )
         else:
             self._findings.notes.append(
-                f"{label} under rtol={self._options.rtol:g} and atol={self._options.atol:g}, though no node is to blame."
+                f"{label} under rtol={self._options.rtol:g} and atol={self._options.atol:g}, though no node "
+                "is to blame."
             )
 
     def _inputs_of(self, number: int, prober: Prober) -> Candidate | None:
@@ -171,8 +175,10 @@ class _Diagnoser:
         unpaired = [result for result in paired.results if result.value is None and result.identifier is None]
         if len(unpaired) * 2 > len(paired.results) and paired.failed_at is None:
             raise InspectorError(
-                f"{self._evidence.dump.name} does not belong to {self._evidence.record.name}: {len(unpaired)} of its "
-                f"{len(paired.results)} tensors fit no node; at instruction {unpaired[0].instruction}, {unpaired[0].doubt}.\n"
+                f"{self._evidence.dump.name} does not belong to {self._evidence.record.name}: "
+                f"{len(unpaired)} of its "
+                f"{len(paired.results)} tensors fit no node; at instruction {unpaired[0].instruction}, "
+                f"{unpaired[0].doubt}.\n"
                 "Pass the record that was written with the .pte that ran."
             )
 

@@ -43,12 +43,14 @@ def _for_layout(holder: str, tensor: torch.Tensor) -> Iterator[Explanation]:
     last = tensor.movedim(1, -1)
     yield Explanation(
         {holder: last.reshape(tensor.shape)},
-        f"The device read the channels-last input {holder} as contiguous. Call .contiguous() on it, or export "
+        f"The device read the channels-last input {holder} as contiguous. Call .contiguous() on "
+        "it, or export "
         "with a channels-last input.",
     )
     yield Explanation(
         {holder: tensor.reshape(last.shape).movedim(-1, 1)},
-        f"The device read the contiguous input {holder} as channels-last. Pass it in the layout that the model "
+        f"The device read the contiguous input {holder} as channels-last. Pass it in the layout "
+        "that the model "
         "was exported with.",
     )
 
@@ -72,5 +74,6 @@ def _for_buffers(method: Method, buffers: Buffers, holders: Sequence[str]) -> It
     if any(value.any() for value in tensors.values()):
         yield Explanation(
             {holder: torch.zeros_like(value) for holder, value in tensors.items()},
-            f"The device started with zeros in {label}, not with the initial value. {state.INITIALIZE_REMEDY}",
+            f"The device started with zeros in {label}, not with the initial value. "
+            f"{state.INITIALIZE_REMEDY}",
         )

@@ -26,29 +26,36 @@ class Family(Enum):
 
 
 _MEMBERS = {
-    Family.MOVES: """view reshape _unsafe_view flatten unflatten permute transpose t expand expand_as view_as squeeze
-        unsqueeze slice select narrow split split_with_sizes chunk unbind cat concat stack clone contiguous alias
-        detach copy lift_fresh _clone_dim_order as_strided diagonal unfold repeat repeat_interleave flip roll
-        index index_select gather embedding where masked_fill slice_scatter select_scatter pad constant_pad_nd
-        reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d replication_pad2d replication_pad3d
-        pixel_shuffle pixel_unshuffle tril triu relu hardtanh clamp clamp_min clamp_max abs neg maximum minimum
-        amax amin max_pool1d max_pool2d max_pool3d zeros ones zeros_like ones_like upsample_nearest2d
-        logical_and logical_or logical_not logical_xor bitwise_and bitwise_or bitwise_not bitwise_xor any all
-        isnan isinf sym_size dropout masked_select""",
-    Family.ARITHMETIC: """add sub rsub mul div reciprocal sqrt square leaky_relu prelu _prelu_kernel full full_like
+    Family.MOVES: """
+        view reshape _unsafe_view flatten unflatten permute transpose t expand expand_as view_as squeeze
+        unsqueeze slice select narrow split split_with_sizes chunk unbind cat concat stack clone contiguous
+        alias detach copy lift_fresh _clone_dim_order as_strided diagonal unfold repeat repeat_interleave
+        flip roll index index_select gather embedding where masked_fill slice_scatter select_scatter pad
+        constant_pad_nd reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d
+        replication_pad2d replication_pad3d pixel_shuffle pixel_unshuffle tril triu relu hardtanh clamp
+        clamp_min clamp_max abs neg maximum minimum amax amin max_pool1d max_pool2d max_pool3d zeros ones
+        zeros_like ones_like upsample_nearest2d logical_and logical_or logical_not logical_xor bitwise_and
+        bitwise_or bitwise_not bitwise_xor any all isnan isinf sym_size dropout masked_select""",
+    Family.ARITHMETIC: """
+        add sub rsub mul div reciprocal sqrt square leaky_relu prelu _prelu_kernel full full_like
         scalar_tensor fill _to _to_dim_order to type_as dequantize_per_tensor dequantize_per_channel
         dequantize_per_token dequantize_per_channel_group dequantize_affine index_put scatter""",
-    Family.STEP: """floor ceil round trunc sign eq ne lt le gt ge floor_divide remainder fmod argmax argmin topk sort
+    Family.STEP: """
+        floor ceil round trunc sign eq ne lt le gt ge floor_divide remainder fmod argmax argmin topk sort
         max min max_pool2d_with_indices max_pool3d_with_indices nonzero""",
     Family.QUANTIZE: "quantize_per_tensor quantize_per_channel quantize_per_token quantize_affine",
-    Family.FUNCTION: """exp expm1 exp2 log log1p log2 log10 sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh
+    Family.FUNCTION: """
+        exp expm1 exp2 log log1p log2 log10 sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh
         atanh erf erfc gelu silu sigmoid elu softplus mish hardswish hardsigmoid rsqrt pow logit glu arange
         linspace lerp addcmul addcdiv log_sigmoid""",
-    Family.SUM: """sum mean cumsum prod avg_pool1d avg_pool2d avg_pool3d _adaptive_avg_pool2d adaptive_avg_pool2d
+    Family.SUM: """
+        sum mean cumsum prod avg_pool1d avg_pool2d avg_pool3d _adaptive_avg_pool2d adaptive_avg_pool2d
         linalg_vector_norm logsumexp""",
-    Family.PRODUCT: "mm bmm addmm baddbmm matmul linear mv dot convolution conv1d conv2d conv3d conv_transpose2d",
+    Family.PRODUCT: "mm bmm addmm baddbmm matmul linear mv dot convolution conv1d conv2d conv3d "
+    "conv_transpose2d",
     Family.SOFTMAX: "_softmax softmax _safe_softmax _log_softmax log_softmax",
-    Family.NORM: """native_layer_norm layer_norm native_group_norm group_norm rms_norm instance_norm var std var_mean
+    Family.NORM: """
+        native_layer_norm layer_norm native_group_norm group_norm rms_norm instance_norm var std var_mean
         batch_norm _native_batch_norm_legit _native_batch_norm_legit_no_training""",
 }
 _FAMILY_OF = {name: family for family, names in _MEMBERS.items() for name in names.split()}

@@ -8,8 +8,10 @@ from typing import Any
 
 from inspector.diagnosis import state
 from inspector.diagnosis.candidates import Candidate, Trust
+from inspector.diagnosis.checks import replay_checks
 from inspector.diagnosis.explanations import Explanation, explanations
-from inspector.diagnosis.judge import Judge, Judgment, replay_checks
+from inspector.diagnosis.judge import Judge
+from inspector.diagnosis.judgment import Judgment
 from inspector.diagnosis.options import Options
 from inspector.diagnosis.start import NO_INPUTS, Prober, is_equal
 from inspector.diagnosis.state import Buffers
@@ -142,7 +144,8 @@ class RunJudge:
         if inputs:
             if run.candidate is not None:
                 run.notes.append(
-                    f"The device ran other values of {', '.join(inputs)} than {run.origin}. The logged ones are used."
+                    f"The device ran other values of {', '.join(inputs)} than {run.origin}. The logged "
+                    "ones are used."
                 )
             rest = self._inputs - set(inputs) if run.candidate else ()
             run.origin = "logged by the device" + (f", and {run.origin}" if rest else "")
@@ -185,8 +188,10 @@ class RunJudge:
                 if trust is Trust.GIVEN or (trust is Trust.LISTED and resembles):
                     continue
                 run.doubts.append(
-                    f"Every node that reads the input {holder} differs. Either the device ran other inputs than "
-                    f"{run.origin}, or those nodes are wrong. Pass --inputs, or inputs= in Python, to settle it."
+                    f"Every node that reads the input {holder} differs. Either the device ran other "
+                    "inputs than "
+                    f"{run.origin}, or those nodes are wrong. Pass --inputs, or inputs= in Python, "
+                    "to settle it."
                 )
                 run.candidate = None
             elif self._is_vouched_for(holder):
@@ -215,7 +220,8 @@ class RunJudge:
             run.faults.append(state.unshared_text(method, carried[holders[0]].writer, holders))
         else:
             run.doubts.append(
-                f"The device seems to have had other values in {label} than the runs in this dump left there. "
+                f"The device seems to have had other values in {label} than the runs in this dump "
+                "left there. "
                 "It may have run before the dump began, left the buffer uninitialized, or let another method "
                 "overwrite it; or the nodes that read it are wrong."
             )

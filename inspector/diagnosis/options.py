@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import Any, TypeVar
+from typing import Any
 
 from inspector.diagnosis.result import COLUMNS, Row
 from inspector.errors import InspectorError
 from inspector.formats.exported import Node
 from inspector.graph.method import PORTABLE, Method, computing_nodes
 
-T = TypeVar("T")
 MetricFunction = Callable[[Any, Any], Any]
 # The own `rel_l2` to allow, or a function of the device's tensor and the reference that accepts them.
 Tolerance = float | Callable[[Any, Any], Any]
@@ -58,7 +57,7 @@ def _values(setting: Any) -> list[Any]:
     return list(setting.values()) if isinstance(setting, Mapping) else [] if setting is None else [setting]
 
 
-def select(setting: T | Mapping[str, T] | None, names: Sequence[str]) -> T | None:
+def select(setting: Any, names: Sequence[str]) -> Any:
     """The value of the last pattern that matches one of a row's operators, modules or backend."""
     if not isinstance(setting, Mapping):
         return setting

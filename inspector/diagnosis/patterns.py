@@ -70,9 +70,15 @@ def _permutation(d: torch.Tensor, r: torch.Tensor, budget: float) -> str | None:
         return None
     for order in permutations(range(r.dim())) if r.dim() <= 5 else ():
         if float((d.flatten() - r.permute(order).flatten()).norm()) < budget:
-            return f"The device has the right values in a permuted layout: memory in the dim order {list(order)}."
+            return (
+                "The device has the right values in a permuted layout: memory in the dim order "
+                f"{list(order)}."
+            )
         if float((d.permute(order).flatten() - r.flatten()).norm()) < budget:
-            return f"The device has the right values in a permuted layout: contiguous memory read in the dim order {list(order)}."
+            return (
+                "The device has the right values in a permuted layout: contiguous memory read in the dim "
+                f"order {list(order)}."
+            )
     return "The device has the right values in a permuted order."
 
 
@@ -81,7 +87,10 @@ def _location(d: torch.Tensor, r: torch.Tensor, budget: float) -> str | None:
     total = float(energy.sum())
     if d.numel() > 1 and total - float(energy.max()) < budget**2:
         index = [int(each) for each in torch.unravel_index(energy.argmax(), energy.shape)]
-        return f"Only the element at {index} differs: {float(d[tuple(index)]):.6g} for {float(r[tuple(index)]):.6g}."
+        return (
+            f"Only the element at {index} differs: {float(d[tuple(index)]):.6g} for "
+            f"{float(r[tuple(index)]):.6g}."
+        )
     for dim in sorted(range(d.dim()), key=lambda dim: -d.shape[dim]):
         by_channel = energy.movedim(dim, 0).reshape(d.shape[dim], -1).sum(1)
         if d.shape[dim] > 1 and total - float(by_channel.max()) < budget**2:

@@ -25,6 +25,8 @@ _CANCELING_SUM, _GROWING_SUM = 0.15, 0.12
 _TIE_WIDTH = 0.01
 _STEP_ULPS = 16
 _SAMPLED_SUMS = 16
+# A prime, so that the signs do not repeat along any dimension.
+_POOL = 16381
 
 
 def in_float64(node: Node, args: list[Any], apply: Apply) -> tuple[Any, ...]:
@@ -52,7 +54,8 @@ class Nudge:
     """An interceptor. `direction` is where near-ties go: 1 up, -1 down, 0 each its own way."""
 
     def __init__(self, seed: int, direction: int, declared: float, in_delegate: bool) -> None:
-        self._generator = torch.Generator().manual_seed(seed)
+        self._random = np.random.default_rng(seed)
+        self._pool = torch.from_numpy(self._random.integers(2, size=2 * _POOL, dtype=np.int8) * 2 - 1)
         self._direction = direction
         self._declared = declared
         self._in_delegate = in_delegate
@@ -82,11 +85,14 @@ class Nudge:
             return results
         eps = epsilon(results[0].dtype, self._declared)
         if self._in_delegate and is_dynamic_dequantize(node, self._computed):
-            # XNNPACK chooses a range for each row where the graph has one for all: another draw of this noise.
+            # XNNPACK chooses a range for each row, the graph one for all: another draw of this noise.
             return (results[0] + self._signs(results[0]) * 0.41 * step_size(node, args, results[0]),)
         if family is Family.ARITHMETIC:
             # XNNPACK keeps the scales of weights that are quantized in groups as bfloat16.
             grouped = self._in_delegate and is_grouped_dequantize(node, args)
+            if node.base_op.startswith("dequantize") and not grouped and eps <= EPS:
+                # The sum that reads it errs by more than this one rounding, which the floor covers.
+                return results
             return (self._scaled(results[0], 2**-9 if grouped else eps / 2),)
         return self._with_error(node, family, args, apply, results[0], eps)
 
@@ -113,7 +119,10 @@ class Nudge:
         return tuple(results)
 
     def _signs(self, like: torch.Tensor) -> torch.Tensor:
-        return torch.empty(like.shape, dtype=like.dtype).bernoulli_(generator=self._generator).mul_(2).sub_(1)
+        # Drawing a sign for each element would cost more than the replay itself.
+        start = int(self._random.integers(_POOL))
+        signs = self._pool[start : start + min(like.numel(), _POOL)].to(like.dtype)
+        return signs.repeat(like.numel() // _POOL + 1)[: like.numel()].reshape(like.shape)
 
     def _scaled(self, tensor: torch.Tensor, amount: float) -> torch.Tensor:
         # Half an ulp would round away, so the least nudge is a whole one.

@@ -86,7 +86,10 @@ def is_cut_off_from(writer: Method, reader: Method, holder: str) -> bool:
 
 
 def unshared_text(reader: Method, writer: Method, holders: Iterable[str]) -> str:
-    return f"Method {reader.name!r} did not see what {writer.name!r} wrote to {names_of(reader, holders)}. {SHARE_REMEDY}"
+    return (
+        f"Method {reader.name!r} did not see what {writer.name!r} wrote to {names_of(reader, holders)}. "
+        f"{SHARE_REMEDY}"
+    )
 
 
 def trap_warnings(methods: Iterable[Method]) -> list[str]:
@@ -97,7 +100,8 @@ def trap_warnings(methods: Iterable[Method]) -> list[str]:
     ]
     if lost:
         warnings.append(
-            f"The program loses the initial value of {_listed(lost)}: a mutated buffer starts with whatever is in "
+            f"The program loses the initial value of {_listed(lost)}: a mutated buffer starts with "
+            "whatever is in "
             f"memory, and here it is not zero in the model. {INITIALIZE_REMEDY}"
         )
     for first, second in combinations(planned, 2):
@@ -109,7 +113,8 @@ def trap_warnings(methods: Iterable[Method]) -> list[str]:
         ]
         if apart:
             warnings.append(
-                f"Methods {first.name!r} and {second.name!r} do not really share {_listed(apart)}: what one writes "
+                f"Methods {first.name!r} and {second.name!r} do not really share {_listed(apart)}: "
+                "what one writes "
                 f"reaches the other only where their memory overlaps by accident. {SHARE_REMEDY}"
             )
     return warnings

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import combinations
 
-from inspector.diagnosis.judge import Judgment
+from inspector.diagnosis.judgment import Judgment
 from inspector.diagnosis.start import Prober
 from inspector.diagnosis.walk import Start
 from inspector.graph.method import PORTABLE

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from inspector.diagnosis.blame import Blame
-from inspector.diagnosis.judge import Judgment
+from inspector.diagnosis.judgment import Judgment
 from inspector.diagnosis.one_run import JudgedRun
 from inspector.diagnosis.result import CULPRIT, DIVERGED, INCONCLUSIVE, MATCH, UNCHECKED, Row
 
@@ -57,7 +57,8 @@ class Findings:
             about = paired.method.describe(placement.members[-1] if placement.members else [])
             place = ", ".join(filter(None, (about.module, about.op, about.source)))
             self.doubts.append(
-                f"Run {run.number} failed at instruction {paired.failed_at}{f' ({place})' if place else ''}: nothing after it ran."
+                f"Run {run.number} failed at instruction "
+                f"{paired.failed_at}{f' ({place})' if place else ''}: nothing after it ran."
             )
         elif not rows:
             self.doubts.append(f"Run {run.number} logged no tensors.")
@@ -73,7 +74,8 @@ class Findings:
             and (rows[-1].rel_l2 or 0) > max(_NOTABLE_DRIFT, rows[-1].allowance or 0)
         ):
             self.notes.append(
-                f"Every step of run {run.number} is within rounding, yet its last tensor is {rows[-1].rel_l2:.1e} from "
+                f"Every step of run {run.number} is within rounding, yet its last tensor is "
+                f"{rows[-1].rel_l2:.1e} from "
                 "the reference: the model amplifies rounding."
             )
 
@@ -100,7 +102,8 @@ class Findings:
             )
         if self._half and all(self._half):
             notes.append(
-                "These errors are of the size that float16 arithmetic makes. If the backend computes in float16, "
+                "These errors are of the size that float16 arithmetic makes. If the backend computes "
+                "in float16, "
                 'declare it with --precision float16, or precision="float16" in Python.'
             )
         checked = sum(row.status != UNCHECKED for row in rows)
@@ -113,7 +116,8 @@ class Findings:
             return DIVERGED if self.faults else INCONCLUSIVE, everything[0], everything
         return (
             MATCH,
-            f"The device agrees with the graph, within rounding, on {'all ' * (checked == len(rows) > 1)}{_count(checked, 'tensor')}.",
+            "The device agrees with the graph, within rounding, on "
+            f"{'all ' * (checked == len(rows) > 1)}{_count(checked, 'tensor')}.",
             everything,
         )
 
@@ -129,7 +133,10 @@ def _blaming_sentence(rows: Sequence[Row], culprits: Sequence[int]) -> str:
         return f"The device's output {worst.output} differs from the graph's{more}."
     if worst.is_partition:
         inside = f" in {worst.module}" if worst.module else ""
-        return f"The device diverges in a partition of {len(worst.aten_nodes) or len(worst.nodes)} nodes{inside} that {worst.backend} runs{more}."
+        return (
+            f"The device diverges in a partition of {len(worst.aten_nodes) or len(worst.nodes)} "
+            f"nodes{inside} that {worst.backend} runs{more}."
+        )
     return f"The device diverges at {worst.place}{more}."
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from inspector.formats.files import Files
 from inspector.formats.in_memory import is_executorch_object, serialize
 from inspector.formats.program import read_program
 from inspector.formats.serial_log import read_serial_log
-from inspector.formats.source import Source, open_source
+from inspector.formats.source import UNNAMED, Source, open_source
 
 _ROLES = {
     "record": (kinds.RECORD,),
@@ -84,6 +85,8 @@ class _Sorter:
     def _add_file(self, source: Source) -> None:
         kind = kinds.recognize(source)
         kinds.refuse_if_misnamed(source, kind)
+        if source.name == UNNAMED and kind in kinds.EXECUTORCH_KINDS:
+            source = replace(source, name=f"the given {kind.partition(' ')[2]}")
         if kind == kinds.ARCHIVE:
             self._add_found(kinds.files_in_zip(source))
         elif kind == kinds.EMPTY:

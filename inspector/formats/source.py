@@ -12,6 +12,8 @@ from typing import IO, Any
 
 from inspector.errors import InspectorError
 
+UNNAMED = "the given bytes"
+
 
 @dataclass(frozen=True, eq=False)
 class Source:
@@ -49,7 +51,7 @@ class Source:
 SourceLike = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Source
 
 
-def open_source(given: SourceLike, label: str = "the given bytes") -> Source:
+def open_source(given: SourceLike, label: str = UNNAMED) -> Source:
     """`label` stands in for the name of content that has none."""
     if isinstance(given, Source):
         return given

@@ -34,8 +34,8 @@ def find_boundary(
 ) -> Boundary:
     """A partition keeps its nodes in the order of its handle list, and its inputs and outputs follow them."""
     places: dict[int | None, list[int]] = defaultdict(list)
-    for place, key in enumerate(step.keys):
-        places[key].append(place)
+    for place, listed in enumerate(step.keys):
+        places[listed].append(place)
     used: dict[int | None, int] = defaultdict(int)
     node_places: dict[Node, int] = {}
     leaving: list[tuple[int, int, str]] = []

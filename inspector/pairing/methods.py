@@ -54,7 +54,10 @@ def _conflict(block: Block, method: Method) -> str | None:
         delegated = instruction in maps.delegates
         if (names[instruction] == DELEGATE_CALL) != delegated:
             kinds = ("a kernel", "a delegate")
-            return f"instruction {instruction} is {kinds[not delegated]} in the dump and {kinds[delegated]} in {label}"
+            return (
+                f"instruction {instruction} is {kinds[not delegated]} in the dump and "
+                f"{kinds[delegated]} in {label}"
+            )
     absent = sorted(set(maps.handles) - set(names))
     if names and block.completed and absent:
         return f"{label} has instruction {absent[-1]}, which the dump's finished run never reached"

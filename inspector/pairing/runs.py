@@ -21,7 +21,8 @@ def methods_of_runs(
             raise InspectorError(f"The record has no method {name!r}. It has: {', '.join(methods)}.")
     if len(names) not in (0, 1, len(dump.runs)):
         raise InspectorError(
-            f"{dump.name} has {len(dump.runs)} runs, and {len(names)} methods were named. Name one for each run."
+            f"{dump.name} has {len(dump.runs)} runs, and {len(names)} methods were named. Name one "
+            "for each run."
         )
     if len(names) <= 1 and files.captured and files.was_captured(dump):
         captured = [run.method for run in files.captured.runs]
@@ -36,8 +37,10 @@ def methods_of_runs(
         fitting = [method for method in fitting if method.name in names] or fitting
         if len(fitting) > 1 and not names:
             raise InspectorError(
-                f"Run {number} of {dump.name} fits the methods {' and '.join(sorted(repr(m.name) for m in fitting))} alike, and a "
-                "dump does not name its methods. Say which ran with --method, or method= in Python: once, or once for each run."
+                f"Run {number} of {dump.name} fits the methods "
+                f"{' and '.join(sorted(repr(m.name) for m in fitting))} alike, and a "
+                "dump does not name its methods. Say which ran with --method, or method= in Python: once, "
+                "or once for each run."
             )
         check_program_ran(block, fitting[0], dump.name)
         found.append(fitting[0])

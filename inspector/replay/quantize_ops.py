@@ -26,7 +26,7 @@ def _number(value: Any) -> Any:
 def quantize_per_tensor(
     input: Tensor, scale: Any, zero_point: Any, quant_min: Any, quant_max: Any, dtype: torch.dtype
 ) -> Tensor:
-    steps = torch.round(_widened(input) * (1.0 / _number(scale))) + _number(zero_point)
+    steps: Tensor = torch.round(_widened(input) * (1.0 / _number(scale))) + _number(zero_point)
     return steps.clamp(_number(quant_min), _number(quant_max)).to(dtype)
 
 

@@ -33,7 +33,8 @@ def _details(files: Files) -> dict[tuple[str, str], list[str]]:
         details["record", record.name] = [*lines, f"graphs: {', '.join(record.graph_names)}"]
     if program := files.program:
         details["program", program.name] = [
-            f"{name}: {counted(len(plan.instructions), 'instruction')}, {sum(plan.arena_sizes[1:]):,} bytes of planned memory"
+            f"{name}: {counted(len(plan.instructions), 'instruction')}, {sum(plan.arena_sizes[1:]):,} bytes "
+            "of planned memory"
             for name, plan in program.methods.items()
         ]
     if bundle := files.bundle:
@@ -50,13 +51,17 @@ def _dump_line(dump: Dump) -> str:
     logged = sum(block.debug_event_count for block in dump.blocks)
     failed = sum(not block.completed for block in dump.runs)
     runs = counted(len(dump.runs), "run") + (f" ({failed} unfinished)" if failed else "")
-    return f"{runs} in {counted(len(dump.blocks), 'block')}, {counted(timed, 'timed event')}, {counted(logged, 'logged value')}"
+    return (
+        f"{runs} in {counted(len(dump.blocks), 'block')}, {counted(timed, 'timed event')}, "
+        f"{counted(logged, 'logged value')}"
+    )
 
 
 def _missing(files: Files) -> list[str]:
     hints = {
         "The ETRecord would add the graph, modules and source lines.": not files.record,
-        "A dump from the device would add timings, and with its debug buffer the comparison of tensors.": not files.dumps,
+        "A dump from the device would add timings, and with its debug buffer the "
+        "comparison of tensors.": not files.dumps,
         "A dump with tensors, and its debug buffer, would add their comparison.": files.dumps
         and not files.traced_dumps,
         "The debug buffer is missing, so the dump's tensors cannot be compared.": len(files.traced_dumps) == 1

@@ -79,7 +79,7 @@ def test_integers_are_compared_in_real_units_and_in_steps(tmp_path):
 
 
 def spoiled(program, position, change):
-    """The last layer's result is quantized with the recorded scale and zero point, and on the device with others."""
+    """The program with another scale or zero point for the last layer's result."""
     program = copy.deepcopy(program)
     nodes = [node for node in program.graph.nodes if "quantize_per_tensor" in str(node.target)]
     for node in nodes[-2:]:

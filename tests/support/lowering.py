@@ -40,7 +40,7 @@ class Subject:
         return inspector.load(self.write(folder, runs, program))
 
     def with_weight(self, name, change):
-        """The program with one weight, by name or as a tensor, changed in place, so that its instructions stay the same."""
+        """The same instructions with one weight changed, which is given by name or as a tensor."""
         weight = self.model.state_dict()[name] if isinstance(name, str) else name
         # XNNPACK stores convolution weights channels-last.
         for layout in (lambda t: t, lambda t: t.movedim(1, -1)):
