@@ -70,7 +70,7 @@ def diff(run: Run, **given: Any) -> None:
         tolerance=_by_pattern(given["tolerance"], "--tolerance") or None,
         **{name: given[name] for name in ("rtol", "atol") if given[name] is not None},
     )
-    show_diff(result)
+    # Files come first, so that they are written even where the reader of standard output has left.
     if given["json_path"]:
         write_json(given["json_path"], result.to_dict())
     if given["csv"]:
@@ -80,6 +80,7 @@ def diff(run: Run, **given: Any) -> None:
     if given["html"]:
         hidden = {"tensors": not given["no_tensors"], "source": not given["no_source"]}
         result.report(given["html"], tensor_budget_mb=given["tensor_budget"], **hidden)
+    show_diff(result)
     raise SystemExit(EXIT_STATUS[result.verdict])
 
 

@@ -26,7 +26,6 @@ _FLOORS = {
     Family.SUM: (8, 0.5),
     Family.PRODUCT: (8, 0.5),
     Family.SOFTMAX: (16, 0.5),
-    # The common one-pass variance loses the square of mean over deviation. This covers a ratio of about 5.
     Family.NORM: (32, 3.0),
     Family.OTHER: (32, 1.0),
 }

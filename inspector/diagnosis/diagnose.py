@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,8 +17,10 @@ from inspector.diagnosis.one_run import JudgedRun, RunJudge, buffer_start
 from inspector.diagnosis.options import Options, idle_patterns
 from inspector.diagnosis.prerequisites import Evidence, foreign_buffer
 from inspector.diagnosis.result import CULPRIT, CaseRow, Diagnosis, Row, Tensors
+from inspector.diagnosis.shelf import Shelf
 from inspector.diagnosis.start import Prober, choose_inputs
 from inspector.diagnosis.verdict import Findings, rank_culprits
+from inspector.diagnosis.walk import Start
 from inspector.errors import InspectorError
 from inspector.formats.debug_buffer import repeats_outputs, stored_in
 from inspector.formats.etdump import LoggedTensor
@@ -40,6 +42,13 @@ def diagnose(files: Files, evidence: Evidence, methods: Mapping[str, Method], op
     return _Diagnoser(files, evidence, methods, options).run()
 
 
+@dataclass(frozen=True)
+class _Kept:
+    prober: Prober
+    origin: str
+    start: Callable[[], Start]
+
+
 class _Diagnoser:
     def __init__(
         self, files: Files, evidence: Evidence, methods: Mapping[str, Method], options: Options
@@ -56,7 +65,8 @@ class _Diagnoser:
         self._findings = Findings(doubts=list(evidence.doubts))
         self._rows: list[Row] = []
         self._cases: list[CaseRow] = []
-        self._runs: dict[int, JudgedRun] = {}
+        self._runs: dict[int, _Kept] = {}
+        self._shelf = Shelf()
         self._results: list[Logged] = []
 
     def run(self) -> Diagnosis:
@@ -122,7 +132,7 @@ class _Diagnoser:
                 self._add_case(*cases.check_case(case, run, rows, len(self._rows), self._options), rows)
             self._rows += rows
             self._results += [judgment.result for judgment in blame.judgments]
-            self._runs[number] = replace(run, judgments=[], device_results={}, reference_results={})
+            self._runs[number] = _Kept(prober, run.origin, self._shelf.keep(run.start))
 
     def _add_case(self, case: CaseRow, reference: cases.Agreement | None, rows: list[Row]) -> None:
         self._cases.append(case)
@@ -197,8 +207,10 @@ class _Diagnoser:
             wanted = {
                 self._results[number]: number for number in numbers if self._rows[number].run == run_number
             }
-            walk = run.prober.walk(run.start)
-            for replayed, devices in replay_checks(walk, self._options, walk.paired.checks) if wanted else ():
+            if not wanted:
+                continue
+            walk = run.prober.walk(run.start())
+            for replayed, devices in replay_checks(walk, self._options, walk.paired.checks):
                 for result in [result for result in replayed.check.results if result in wanted]:
                     found = (
                         devices[result],

@@ -69,6 +69,12 @@ class Metrics:
     def sqnr_db(self) -> float:
         return -20 * math.log10(self.rel_l2) if self.rel_l2 else math.inf
 
+    @property
+    def looks_like_noise(self) -> bool:
+        """Whether the error is mostly unrelated to the reference, as rounding is and a wrong factor is not."""
+        along = (self.device_energy - self.reference_energy - self.error_energy) / 2
+        return abs(along) <= (0.5 + 2 / math.sqrt(self.count + 1)) * self.error_norm * self.reference_norm
+
     def relative(self, norm: float) -> float:
         if not norm:
             return 0.0

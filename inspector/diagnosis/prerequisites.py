@@ -34,6 +34,11 @@ def gather_evidence(files: Files) -> Evidence:
         raise InspectorError(
             f"There is no {absent} beside {given}, so nothing can be compared. Add the {absent} {remedy}."
         )
+    if not record.maps:
+        raise InspectorError(
+            f"{record.name} has no map from instructions to nodes, so no tensor can be paired. "
+            "Write it again from what to_executorch() returns."
+        )
     if not dump.runs:
         raise InspectorError(f"{dump.name} holds no run. Write the dump after executing a method.")
     if dump not in files.traced_dumps:

@@ -25,6 +25,9 @@ _CANCELING_SUM, _GROWING_SUM = 0.15, 0.12
 _TIE_WIDTH = 0.01
 _STEP_ULPS = 16
 _SAMPLED_SUMS = 16
+# Taking the variance in one pass is common, and loses the square of mean over deviation. Up to this
+# much that is a kernel's right; beyond it, a fault.
+_ONE_PASS_LIMIT = 1.2e-5
 # A prime, so that the signs do not repeat along any dimension.
 _POOL = 16381
 
@@ -111,6 +114,8 @@ class Nudge:
             changed[index] = self._scaled(changed[index], eps * (1 + _CANCELING_SUM * math.sqrt(terms)))
         ulps = 1 if family in (Family.SUM, Family.PRODUCT) or eps > EPS else 3
         amount = max(eps * (ulps + _GROWING_SUM * math.sqrt(terms)), _drift(node, family, args, terms))
+        if family is Family.NORM and terms > 1:
+            amount = max(amount, min(amount * _squared_mean_over_variance(args[0], terms), _ONE_PASS_LIMIT))
         results = [self._scaled(each, amount) if _is_float(each) else each for each in apply(changed)]
         if node.base_op in families.ERRS_LIKE_ONE:
             results[0] = results[0] + self._signs(results[0]) * (eps / 2)
@@ -161,6 +166,11 @@ class Nudge:
             step = torch.as_tensor(steps[0] * steps[1], dtype=args[index].dtype)
             if step.numel() in (1, args[index].numel()):
                 args[index] = (args[index] / step).round() * step
+
+
+def _squared_mean_over_variance(tensor: torch.Tensor, terms: int) -> float:
+    rows = tensor.reshape(-1, terms).double()
+    return float((rows.mean(1) ** 2 / rows.var(1)).nan_to_num(0).max()) if len(rows) else 0.0
 
 
 def _drift(node: Node, family: Family, args: list[Any], terms: int) -> float:

@@ -81,6 +81,7 @@ class SecondLook:
             for judgment, compared in failed.items()
             if judgment.own is not None
             and judgment.finding is None
+            and judgment.own.looks_like_noise
             and _LEAST_HALF_ERROR * half < judgment.own.rel_l2 < 100 * half
             and compared.device.dtype == torch.float32
             and (

@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from inspector.diagnosis.blame import Blame
+from inspector.diagnosis.families import Family, family_of
 from inspector.diagnosis.judgment import Judgment
 from inspector.diagnosis.one_run import JudgedRun
 from inspector.diagnosis.result import CULPRIT, DIVERGED, INCONCLUSIVE, MATCH, UNCHECKED, Row
+from inspector.pairing.checks import Check
 
 _LISTED_REASONS = 5
 # An output this far from the reference is worth a word even where every step is right.
@@ -31,11 +33,12 @@ class Findings:
         self.faults += run.faults
         self.doubts += run.doubts
         self.notes += run.notes
+        narrow = _backends_that_mostly_differ(blame.judgments)
         for judgment, row in zip(blame.judgments, rows, strict=True):
             if row.status == UNCHECKED and not (run.faults and judgment.failed):
                 self._excuses[judgment.excuse or "", judgment.unknowable] += 1
             elif row.status == CULPRIT:
-                self._half.append(judgment.fits_half)
+                self._half.append(judgment.fits_half and judgment.result.backend in narrow)
             self._add_births(run, judgment, row)
         self._add_coverage(run, rows)
         self._add_other_weights(run, blame.judgments)
@@ -120,6 +123,16 @@ class Findings:
             f"{'all ' * (checked == len(rows) > 1)}{_count(checked, 'tensor')}.",
             everything,
         )
+
+
+def _backends_that_mostly_differ(judgments: Sequence[Judgment]) -> set[str]:
+    """A backend that computes in float16 does so throughout, and its products show that most plainly."""
+    failed: dict[str, dict[Check, bool]] = {each.result.backend: {} for each in judgments}
+    for each in judgments:
+        if any(family_of(node) is Family.PRODUCT for node in each.nodes):
+            checks = failed[each.result.backend]
+            checks[each.check] = checks.get(each.check, False) or each.failed
+    return {backend for backend, checks in failed.items() if 2 * sum(checks.values()) >= len(checks)}
 
 
 def _count(number: int, noun: str) -> str:

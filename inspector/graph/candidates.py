@@ -77,13 +77,18 @@ class Candidates:
         for position, step in enumerate(self.steps):
             for key in step.keys if position not in self._pinned_steps else ():
                 slots[key].append(position)
-        if sum(len(self.groups.get(key, ())) * len(each) for key, each in slots.items()) > MAX_PAIRS:
+        pairs = sum(len(self.groups.get(key, ())) * len(each) for key, each in slots.items())
+        if pairs + len(self.groups.get(None, ())) * len(self.steps) > MAX_PAIRS:
             raise InspectorError(
                 "The record gives thousands of nodes and instructions one debug handle, which is past the "
                 "limit. Export the model with that operator split into several."
             )
         for key, positions in slots.items():
             self._match_group(self.groups.get(key, []), positions, has_handle=key >= 0)
+        # A pass may add a node without a handle, and then its kernel has none either.
+        named = [p for key, each in slots.items() if key < 0 for p in each if self.steps[p].kernel]
+        for node in self.groups.get(None, []):
+            self.options[node] = sorted(p for p in named if self._fits(node, self.steps[p], True))
 
     def _match_group(self, nodes: list[Node], slots: list[int], *, has_handle: bool) -> None:
         kernels = [position for position in slots if not self.steps[position].is_delegate]

@@ -31,6 +31,12 @@ def _details(files: Files) -> dict[tuple[str, str], list[str]]:
             )
             lines.append(f"{name}: {mapped}{delegated}")
         details["record", record.name] = [*lines, f"graphs: {', '.join(record.graph_names)}"]
+        stored = {
+            "representative inputs": record.representative_inputs(),
+            "reference outputs": record.reference_outputs(),
+        }
+        if present := [name for name, content in stored.items() if content is not None]:
+            details["record", record.name].append(f"with {' and '.join(present)}")
     if program := files.program:
         details["program", program.name] = [
             f"{name}: {counted(len(plan.instructions), 'instruction')}, {sum(plan.arena_sizes[1:]):,} bytes "

@@ -117,6 +117,16 @@ def test_long_sums_and_cancellation_raise_no_alarm(tmp_path, backend):
     assert diff.table.own_rel_l2.max() > 1e-4
 
 
+def test_a_norm_is_blamed_only_once_a_large_mean_costs_it_much(tmp_path):
+    torch.manual_seed(0)
+    runs = [(torch.randn(4, 64) + mean,) for mean in (0, 5, 10, 20)]
+    norm = lower_model(nn.LayerNorm(64), runs[0])
+    assert norm.run(tmp_path, runs).diff().verdict == "match"
+    # ExecuTorch 1.5.1 takes the variance in one pass, and a release that does not has nothing to blame.
+    diff = norm.run(tmp_path, [(runs[0][0] + 1000,)]).diff()
+    assert diff.verdict == ("diverged" if diff.table.rel_l2[0] > 1e-2 else "match")
+
+
 def test_control_flow_follows_the_branch_that_ran_and_each_iteration(tmp_path):
     branches = subject("branches")
     runs = [branches.inputs, (-branches.inputs[0],)]

@@ -139,6 +139,11 @@ def test_each_run_finds_its_test_case(tmp_path, backend, stale_index):
     dump = edited_dump(folder, lambda block: setattr(block, "bundled_input_index", stale_index))
     diff = load_bare(folder, program=bundle, dump=dump).diff()
     assert diff.verdict == "match"
+    listed = inspector.load(bundle).cases
+    assert list(zip(listed.method, listed.case, strict=True)) == [("forward", case) for case in range(3)]
+    torch.testing.assert_close(
+        (listed.inputs[2], listed.expected_outputs[2]), ([*inputs[2]], [twins.model(*inputs[2])])
+    )
     assert diff.table.groupby("run").case.first().tolist() == [2, 1]
     assert dict(zip(diff.cases.case, diff.cases.status, strict=True)) == {0: "not run", 1: "pass", 2: "pass"}
 

@@ -1,5 +1,7 @@
 """When the diff cannot tell, and what the user can tell it."""
 
+import copy
+
 import pytest
 import torch
 from executorch.runtime import Runtime
@@ -83,20 +85,38 @@ def test_an_unknown_operator_is_named_passed_over_and_can_be_supplied(traced):
 
 
 @pytest.fixture(scope="module")
-def half_backend(tmp_path_factory):
-    """XNNPACK with its weights rounded to float16, as a backend that computes in it has them."""
+def rounded(tmp_path_factory):
+    """One partition of several has its weight rounded to float16."""
     block = subject("block", "xnnpack")
     return block.run(
-        tmp_path_factory.mktemp("half"), program=block.with_weight("qkv.weight", lambda w: w.half().float())
+        tmp_path_factory.mktemp("rounded"),
+        program=block.with_weight("qkv.weight", lambda w: w.half().float()),
     )
 
 
-def test_errors_of_float16_diverge_with_one_hint_until_they_are_declared(half_backend):
-    diff = half_backend.diff()
-    assert diff.verdict == "diverged"
-    assert ["float16" in note for note in diff.notes] == [True]
-    assert half_backend.diff(precision="float16").verdict == "match"
-    assert half_backend.diff(precision={"OtherBackend": "float16"}).verdict == "diverged"
+def test_errors_of_float16_diverge_with_one_hint_until_they_are_declared(tmp_path):
+    """The record of a float32 model beside a run in which XNNPACK does compute in float16."""
+    torch.manual_seed(0)
+    model, x = (
+        torch.nn.Sequential(torch.nn.Linear(256, 64), torch.nn.ReLU(), torch.nn.Linear(64, 32)),
+        torch.randn(8, 256),
+    )
+    full = lower_model(model, (x,), "xnnpack")
+    half = lower_model(copy.deepcopy(model).half(), (x.half(),), "xnnpack")
+    narrow = Runtime.get().load_program(half.lowered.program).load_method("forward").execute([x.half()])[0]
+    wide = full.run(tmp_path).diff().tensors(0).device
+    buffer = (
+        (tmp_path / "run.bin").read_bytes().replace(wide.numpy().tobytes(), narrow.float().numpy().tobytes())
+    )
+    run = load_bare(tmp_path, debug_buffer=buffer)
+    assert run.diff().verdict == "diverged"
+    assert ["float16" in note for note in run.diff().notes] == [True]
+    assert run.diff(precision="float16").verdict == "match"
+    assert run.diff(precision={"OtherBackend": "float16"}).verdict == "diverged"
+
+
+def test_one_partition_among_right_ones_gets_no_hint_of_float16(rounded):
+    assert (rounded.diff().verdict, rounded.diff().notes) == ("diverged", [])
 
 
 def test_declared_float16_still_finds_a_real_fault(tmp_path):
@@ -118,19 +138,19 @@ def test_declared_float16_still_finds_a_real_fault(tmp_path):
         ({"qkv": lambda device, reference: torch.allclose(device, reference, atol=1e-2)}, "match"),
     ],
 )
-def test_the_user_s_tolerance_replaces_the_allowance(half_backend, tolerance, verdict):
-    assert half_backend.diff(tolerance=tolerance).verdict == verdict
+def test_the_user_s_tolerance_replaces_the_allowance(rounded, tolerance, verdict):
+    assert rounded.diff(tolerance=tolerance).verdict == verdict
 
 
-def test_a_tolerance_that_matches_nothing_is_pointed_out(half_backend):
-    assert any("'qvk' matches no" in note for note in half_backend.diff(tolerance={"qvk": 1}).notes)
+def test_a_tolerance_that_matches_nothing_is_pointed_out(rounded):
+    assert any("'qvk' matches no" in note for note in rounded.diff(tolerance={"qvk": 1}).notes)
 
 
-def test_the_user_s_metrics_become_columns(half_backend):
+def test_the_user_s_metrics_become_columns(rounded):
     def largest(device, reference):
         return (device.double() - reference.double()).nan_to_num(0).abs().max()
 
-    table = half_backend.diff(metrics={"largest": largest, "some": {"qkv": largest}}).table
+    table = rounded.diff(metrics={"largest": largest, "some": {"qkv": largest}}).table
     assert list(table.largest) == list(table.max_abs)
     assert list(table.own_largest) == list(table.own_max_abs)
     assert list(table.dropna(subset="some").module) == ["qkv"]
@@ -146,6 +166,6 @@ def test_the_user_s_metrics_become_columns(half_backend):
         ({"metrics": {"mse": max}}, "already has a column"),
     ],
 )
-def test_bad_options_are_refused(half_backend, options, message):
+def test_bad_options_are_refused(rounded, options, message):
     with pytest.raises(inspector.InspectorError, match=message):
-        half_backend.diff(**options)
+        rounded.diff(**options)

@@ -10,6 +10,7 @@ from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPas
 from torch import nn
 
 import inspector
+from inspector.diagnosis import shelf
 from inspector.formats.captured_runs import CapturedRun
 from inspector.lab.lower import export_methods, lower
 from tests.support import models
@@ -24,7 +25,8 @@ STEPS = [
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_a_prefill_and_three_cached_steps_are_right_at_every_step(tmp_path, backend):
+def test_a_prefill_and_three_cached_steps_are_right_at_every_step(tmp_path, backend, monkeypatch):
+    monkeypatch.setattr(shelf, "MEMORY_BYTES", 0 if backend == "xnnpack" else 2**20)
     cache = subject("cache", backend)
     run = load_bare(cache.write(tmp_path, STEPS))
     diff = run.diff(inputs=STEPS)
