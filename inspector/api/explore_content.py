@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import PurePath
 
 from inspector.api.diff import Diff
 from inspector.api.run import Run
+from inspector.api.stages import stages_beside
+from inspector.diagnosis.stages.names import FLOAT, stage_graphs
 from inspector.errors import InspectorError
+from inspector.formats.exported import Graph
 from inspector.views.explorer_page import diagnosis_page, instructions_page, load_details
 from inspector.views.explorer_tensors import LoadDetails
+from inspector.views.quantization import cost_tab
+from inspector.views.stages import stages_tab
 from inspector_widgets.page import Page
 from inspector_widgets.tabs import Tab, Text
+
+# Up to these sizes a tab is computed unasked, in about a second for each sample.
+_QUICK_COST, _QUICK_STAGES = 500_000_000, 20_000_000
+_ELEMENTS_PER_NODE = 20_000
 
 
 def content_of(subject: Run | Diff, tabs: Sequence[Tab] = ()) -> tuple[Page, LoadDetails | None]:
@@ -43,6 +53,57 @@ def _diff_or_obstacle(run: Run) -> tuple[Diff | None, str]:
 
 
 def _standard_tabs(run: Run, diff: Diff | None) -> list[Tab]:
+    return [*_profile_tabs(run, diff), *_quantization_tabs(run), *_stages_tabs(run, diff)]
+
+
+def _quantization_tabs(run: Run) -> list[Tab]:
+    def build() -> Tab:
+        return cost_tab((run._latest_cost or run.quantization())._cost, linked=True)
+
+    if run._latest_cost:
+        return [build()]
+    graphs = _graphs_of_stage(run, FLOAT)
+    # The graph is replayed a few times for each layer.
+    work = sum(_size(graph) * len(graph.nodes) for graph in graphs)
+    return [_if_quick("Quantization", work < _QUICK_COST, build)] if graphs else []
+
+
+def _stages_tabs(run: Run, diff: Diff | None) -> list[Tab]:
+    def build() -> Tab:
+        findings = (run._latest_stages or stages_beside(run, diff))._findings
+        return stages_tab(findings, linked=True)
+
+    if run._latest_stages:
+        return [build()]
+    graphs = _graphs_of_stage(run, FLOAT) or _graphs_of_stage(run, "transformed")
+    return [_if_quick("Stages", sum(map(_size, graphs)) < _QUICK_STAGES, build)] if graphs else []
+
+
+def _graphs_of_stage(run: Run, stage: str) -> list[Graph]:
+    """For each method that has the stage, its last graph, which is already read."""
+    methods = run._methods.values() if run._files.record else ()
+    return [method.program.graph for method in methods if stage in stage_graphs(method)]
+
+
+def _size(graph: Graph) -> int:
+    """The time of a replay, in elements."""
+    elements = sum(math.prod(size or 1 for size in meta.sizes) for meta in graph.tensors.values())
+    return elements + _ELEMENTS_PER_NODE * len(graph.nodes)
+
+
+def _if_quick(title: str, is_quick: bool, build: Callable[[], Tab]) -> Tab:
+    name = title.lower()
+    how = (
+        f"This takes a while for a model of this size. Call run.{name}() and show the run again, "
+        f"or use `etinspect {name} FILES --html F`."
+    )
+    try:
+        return build() if is_quick else Tab(title, [Text([how])])
+    except InspectorError as error:
+        return Tab(title, [Text([str(error)], tone="warning")])
+
+
+def _profile_tabs(run: Run, diff: Diff | None) -> list[Tab]:
     if not run._files.dumps and run._files.program is None:
         return []
     try:

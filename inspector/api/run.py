@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from inspector.api.diff import Diff
+from inspector.api.graph_table import graph_table
 from inspector.api.tables import data_frame
 from inspector.diagnosis.options import DEFAULT_ATOL, DEFAULT_RTOL, MetricFunction, Options, Tolerance
 from inspector.diagnosis.prerequisites import gather_evidence
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from inspector.api.profile import Profile
+    from inspector.api.quantization import QuantizationCost
+    from inspector.api.stages import Stages
     from inspector_widgets.widget import Explorer
 
 
@@ -36,6 +39,9 @@ class Run:
     def __init__(self, files: Files) -> None:
         self._files = files
         self._plain_diff: Diff | None = None
+        # The explorer and the report show these.
+        self._latest_stages: Stages | None = None
+        self._latest_cost: QuantizationCost | None = None
         if files.record and files.program:
             check_program(files.record, files.program)
 
@@ -75,6 +81,10 @@ class Run:
             instructions.COLUMNS, (row.as_dict() for row in found.values()), integers=["instruction"]
         )
         return table.set_axis(list(found))
+
+    def graph(self, name: str | None = None) -> pd.DataFrame:
+        """The nodes of a method's last graph, by default the first's, or of any that `repr(run)` lists."""
+        return graph_table(self._record, name)
 
     def diff(
         self,
@@ -122,6 +132,48 @@ class Run:
         if plain:
             self._plain_diff = diff
         return diff
+
+    def stages(
+        self,
+        *,
+        before: str | None = None,
+        after: str | None = None,
+        method: str | None = None,
+        inputs: Any = None,
+        precision: str | Mapping[str, str] | None = None,
+        operators: Mapping[str, Callable[..., Any]] | None = None,
+    ) -> Stages:
+        """Says in which step a difference arose: float, aten, edge, transformed, device. A record will do.
+
+        before, after: compare only these two, each a stage or the name of an extra graph.
+        inputs: a sample or a list of samples for the graphs, by default those in the files. What the
+            device ran is a matter of `load`.
+        precision, operators: as for `diff`.
+        """
+        from inspector.api.stages import build_stages
+
+        self._latest_stages = build_stages(self, before, after, method, inputs, precision, operators)
+        return self._latest_stages
+
+    def quantization(
+        self,
+        float_model: Any = None,
+        *,
+        method: str | None = None,
+        inputs: Any = None,
+        metric: Callable[[Any, Any], Any] | None = None,
+        operators: Mapping[str, Callable[..., Any]] | None = None,
+    ) -> QuantizationCost:
+        """`inspector.quantization_cost` for the record's quantized graph.
+
+        float_model: a module, an `ExportedProgram` or the name of an extra graph. By default the graph
+            that `capture` kept when it quantized.
+        inputs: a sample or a list of samples, by default those in the files.
+        """
+        from inspector.api.quantization import build_cost
+
+        self._latest_cost = build_cost(self, float_model, method, inputs, metric, operators)
+        return self._latest_cost
 
     def profile(
         self,

@@ -1,0 +1,1 @@
+"""What quantizing cost a model's output, layer by layer."""

@@ -1,0 +1,1 @@
+"""In which step, from the float model to the device, a difference arose."""

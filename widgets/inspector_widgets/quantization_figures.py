@@ -1,0 +1,64 @@
+"""The figures of a quantization's cost, as dictionaries. A point's `customdata` is the index of its row."""
+
+from __future__ import annotations
+
+import math
+
+from inspector_widgets.profile_figures import Figure, Rows, _axis, _figure, _named_rows
+from inspector_widgets.tabs import BLUE, ORANGE, plot_label
+
+
+def cost_figure(rows: Rows) -> Figure:
+    """Layers with a remedy stand out from those that only round."""
+    bars = []
+    for name, color, has_remedy in (("has a remedy", ORANGE, True), ("other", BLUE, False)):
+        chosen = [i for i, row in enumerate(rows) if (row["cause"] not in (None, "rounding")) == has_remedy]
+        bars.append(
+            {
+                "type": "bar",
+                "orientation": "h",
+                "name": name,
+                "y": chosen,
+                "x": [rows[i]["share"] for i in chosen],
+                "width": 0.7,
+                "marker": {"color": color},
+                "text": [rows[i]["cause"] if has_remedy else "" for i in chosen],
+                "textposition": "auto",
+                "customdata": chosen,
+                "hovertext": [
+                    plot_label(f"{rows[i]['layer']}: {rows[i]['output_sqnr_db']:.1f} dB") for i in chosen
+                ],
+                "hoverinfo": "text",
+            }
+        )
+    return _figure(
+        bars,
+        barmode="overlay",
+        showlegend=False,
+        xaxis=_axis("share of the output's noise", tickformat=".0%"),
+        yaxis=_named_rows([row["layer"] for row in rows]),
+    )
+
+
+def sqnr_figure(rows: Rows) -> Figure:
+    order = sorted(range(len(rows)), key=lambda index: rows[index]["position"])
+    series = (("sqnr_db", "accumulated", BLUE, "lines+markers"), ("own_sqnr_db", "own", ORANGE, "markers"))
+    traces = [
+        {
+            "type": "scatter",
+            "mode": mode,
+            "name": name,
+            "x": list(range(1, len(order) + 1)),
+            "y": [rows[i][key] if math.isfinite(rows[i][key]) else None for i in order],
+            "marker": {"color": color, "size": 6},
+            "line": {"color": color, "width": 1.5},
+            "customdata": order,
+            "hovertext": [plot_label(f"{rows[i]['layer']}: {rows[i][key]:.1f} dB {name}") for i in order],
+            "hoverinfo": "text",
+        }
+        for key, name, color, mode in series
+    ]
+    whole_numbers = {"dtick": 1} if len(rows) < 10 else {}
+    return _figure(
+        traces, xaxis=_axis("layer, in execution order", **whole_numbers), yaxis=_axis("SQNR (dB)")
+    )
