@@ -105,8 +105,9 @@ class CachedDecoder(nn.Module):
         x = self.transformer.wte(tokens) + self.transformer.wpe(positions)
         visible = torch.arange(self.keys_0.shape[1]) <= positions[:, None]
         for layer, block in enumerate(self.transformer.h):
-            parts = block.attn.c_attn(block.ln_1(x)).chunk(3, dim=-1)
-            query, key, value = (part.unflatten(1, (self.heads, -1)).transpose(0, 1) for part in parts)
+            # ExecuTorch's verifier fixes the first size of what `chunk` returns, and that is dynamic here.
+            parts = block.attn.c_attn(block.ln_1(x)).unflatten(1, (3, self.heads, -1)).permute(1, 2, 0, 3)
+            query, key, value = parts[0], parts[1], parts[2]
             keys = getattr(self, f"keys_{layer}").index_copy_(1, positions, key)
             values = getattr(self, f"values_{layer}").index_copy_(1, positions, value)
             scores = (query @ keys.transpose(1, 2) / query.shape[-1] ** 0.5).masked_fill(
@@ -114,7 +115,7 @@ class CachedDecoder(nn.Module):
             )
             x = x + block.attn.c_proj((scores.softmax(-1) @ values).transpose(0, 1).flatten(1))
             x = x + block.mlp(block.ln_2(x))
-        return functional.linear(self.transformer.ln_f(x[-1:]), self.transformer.wte.weight)
+        return functional.linear(self.transformer.ln_f(x), self.transformer.wte.weight)
 
 
 def distilgpt2() -> Pretrained:

@@ -141,10 +141,9 @@ class _Diagnoser:
         label = f"Test case {case.case} of {case.method!r} fails"
         if reference and reference.mismatched and reference.rel_l2 > _OTHER_MODEL:
             self._findings.doubts.append(
-                f"{label}, and so does the recorded graph: the expected outputs come from another "
-                "model, such as "
-                "the float one, or the difference arose during export. `etinspect stages` compares the "
-                "record's graphs."
+                f"{label}, and so does the recorded graph: the expected outputs come from another model, "
+                "such as the float one, or the difference arose during export. `etinspect stages` compares "
+                "the record's graphs."
             )
         else:
             self._findings.notes.append(
@@ -159,7 +158,7 @@ class _Diagnoser:
         if self._captured is not None:
             try:
                 values = bind_inputs(method.program, self._captured.runs[number].inputs)
-                return Candidate(values, "those that capture ran", Trust.GIVEN)
+                return Candidate(values, "the captured inputs", Trust.GIVEN)
             except InputMismatchError:
                 pass
         likeliest = prober.paired.block.bundled_input_index
@@ -186,9 +185,8 @@ class _Diagnoser:
         if len(unpaired) * 2 > len(paired.results) and paired.failed_at is None:
             raise InspectorError(
                 f"{self._evidence.dump.name} does not belong to {self._evidence.record.name}: "
-                f"{len(unpaired)} of its "
-                f"{len(paired.results)} tensors fit no node; at instruction {unpaired[0].instruction}, "
-                f"{unpaired[0].doubt}.\n"
+                f"{len(unpaired)} of its {len(paired.results)} tensors fit no node; at instruction "
+                f"{unpaired[0].instruction}, {unpaired[0].doubt}.\n"
                 "Pass the record that was written with the .pte that ran."
             )
 
@@ -197,9 +195,10 @@ class _Diagnoser:
             each.own.rel_l2 for each in run.judgments if each.own and each.own.count + each.own.mismatched
         ]
         unrelated = sum(error > _UNRELATED for error in errors)
-        if unrelated >= max(0.7 * len(errors), 2) and (
-            unrelated >= 8 or repeats_outputs(self._evidence.dump, self._evidence.buffer) is False
-        ):
+        if unrelated < max(0.7 * len(errors), 2):
+            return
+        is_consistent = repeats_outputs(self._evidence.dump, self._evidence.buffer)
+        if is_consistent is False or (is_consistent is None and unrelated >= 8):
             raise foreign_buffer(self._evidence)
 
     def _tensors(self, numbers: Collection[int]) -> Iterator[tuple[int, Tensors]]:

@@ -43,15 +43,13 @@ def _for_layout(holder: str, tensor: torch.Tensor) -> Iterator[Explanation]:
     last = tensor.movedim(1, -1)
     yield Explanation(
         {holder: last.reshape(tensor.shape)},
-        f"The device read the channels-last input {holder} as contiguous. Call .contiguous() on "
-        "it, or export "
-        "with a channels-last input.",
+        f"The device read the channels-last input {holder} as contiguous. Call .contiguous() on it, or "
+        "export with a channels-last input.",
     )
     yield Explanation(
         {holder: tensor.reshape(last.shape).movedim(-1, 1)},
-        f"The device read the contiguous input {holder} as channels-last. Pass it in the layout "
-        "that the model "
-        "was exported with.",
+        f"The device read the contiguous input {holder} as channels-last. Pass it in the layout that the "
+        "model was exported with.",
     )
 
 

@@ -185,13 +185,17 @@ class RunJudge:
                 for each in failed
             )
             if holder in self._inputs:
+                if trust is Trust.GIVEN and not resembles:
+                    run.notes.append(
+                        f"Every node that reads the input {holder} differs widely. They are to blame only if "
+                        f"the device did run {run.origin}."
+                    )
                 if trust is Trust.GIVEN or (trust is Trust.LISTED and resembles):
                     continue
                 run.doubts.append(
-                    f"Every node that reads the input {holder} differs. Either the device ran other "
-                    "inputs than "
-                    f"{run.origin}, or those nodes are wrong. Pass --inputs, or inputs= in Python, "
-                    "to settle it."
+                    f"Every node that reads the input {holder} differs. Either the device ran other inputs "
+                    f"than {run.origin}, or those nodes are wrong. Pass --inputs, or inputs= in Python, to "
+                    "settle it."
                 )
                 run.candidate = None
             elif self._is_vouched_for(holder):
@@ -220,8 +224,7 @@ class RunJudge:
             run.faults.append(state.unshared_text(method, carried[holders[0]].writer, holders))
         else:
             run.doubts.append(
-                f"The device seems to have had other values in {label} than the runs in this dump "
-                "left there. "
-                "It may have run before the dump began, left the buffer uninitialized, or let another method "
-                "overwrite it; or the nodes that read it are wrong."
+                f"The device seems to have had other values in {label} than the runs in this dump left "
+                "there. It may have run before the dump began, left the buffer uninitialized, or let "
+                "another method overwrite it; or the nodes that read it are wrong."
             )

@@ -43,17 +43,15 @@ def gather_evidence(files: Files) -> Evidence:
         raise InspectorError(f"{dump.name} holds no run. Write the dump after executing a method.")
     if dump not in files.traced_dumps:
         doubt = (
-            f"{dump.name} has timings and no tensors. Run with a debug buffer, and the tracer's "
-            "debug level set "
-            "to kIntermediateOutputs."
+            f"{dump.name} has timings and no tensors. Run with a debug buffer, and the tracer's debug level "
+            "set to kIntermediateOutputs."
         )
         return Evidence(record, dump, Source(dump.name, memoryview(b"")), (doubt,))
     buffer = files.debug_buffer
     if buffer is None:
         raise InspectorError(
-            f"The debug buffer of {dump.name} is missing: the dump says where each tensor lies, and "
-            "that file holds "
-            "their bytes. Add it, or name it with --debug-buffer, or debug_buffer= in Python."
+            f"The debug buffer of {dump.name} is missing: the dump says where each tensor lies, and that "
+            "file holds their bytes. Add it, or name it with --debug-buffer, or debug_buffer= in Python."
         )
     needed = needed_length(dump, buffer)
     if needed and is_blank(buffer, min(needed, len(buffer))):
@@ -71,6 +69,5 @@ def gather_evidence(files: Files) -> Evidence:
 def foreign_buffer(evidence: Evidence) -> InspectorError:
     return InspectorError(
         f"{evidence.buffer.name} does not belong to {evidence.dump.name}: nearly every tensor in it is "
-        "unrelated to "
-        "the ones before it. Pass the debug buffer that was written with this dump."
+        "unrelated to the ones before it. Pass the debug buffer that was written with this dump."
     )

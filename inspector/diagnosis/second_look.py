@@ -69,9 +69,8 @@ class SecondLook:
             ):
                 judgment.excuse = (
                     f"the partition is right for the inputs that it logged, but {', '.join(changed)} "
-                    "differs from what "
-                    "its producer logged: memory was overwritten in between, or the delegate was given "
-                    "another tensor"
+                    "differs from what its producer logged: memory was overwritten in between, or the "
+                    "delegate was given another tensor"
                 )
 
     def _try_half(self, replayed: Replayed, failed: dict[Judgment, Compared]) -> None:

@@ -100,9 +100,8 @@ def trap_warnings(methods: Iterable[Method]) -> list[str]:
     ]
     if lost:
         warnings.append(
-            f"The program loses the initial value of {_listed(lost)}: a mutated buffer starts with "
-            "whatever is in "
-            f"memory, and here it is not zero in the model. {INITIALIZE_REMEDY}"
+            f"The program loses the initial value of {_listed(lost)}: a mutated buffer starts with whatever "
+            f"is in memory, and here it is not zero in the model. {INITIALIZE_REMEDY}"
         )
     for first, second in combinations(planned, 2):
         mutated = {m.program.weight_names[holder] for m in (first, second) for holder in mutable_holders(m)}
@@ -113,9 +112,8 @@ def trap_warnings(methods: Iterable[Method]) -> list[str]:
         ]
         if apart:
             warnings.append(
-                f"Methods {first.name!r} and {second.name!r} do not really share {_listed(apart)}: "
-                "what one writes "
-                f"reaches the other only where their memory overlaps by accident. {SHARE_REMEDY}"
+                f"Methods {first.name!r} and {second.name!r} do not really share {_listed(apart)}: what one "
+                f"writes reaches the other only where their memory overlaps by accident. {SHARE_REMEDY}"
             )
     return warnings
 

@@ -78,8 +78,7 @@ class Findings:
         ):
             self.notes.append(
                 f"Every step of run {run.number} is within rounding, yet its last tensor is "
-                f"{rows[-1].rel_l2:.1e} from "
-                "the reference: the model amplifies rounding."
+                f"{rows[-1].rel_l2:.1e} from the reference: the model amplifies rounding."
             )
 
     def _add_other_weights(self, run: JudgedRun, judgments: Sequence[Judgment]) -> None:

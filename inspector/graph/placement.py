@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, combinations, islice
 
 from inspector.formats.exported import Node, refs_in
@@ -11,7 +12,7 @@ from inspector.graph.boundary import Boundary, find_boundary, handle_count, misf
 from inspector.graph.candidates import Candidates
 from inspector.graph.program_flow import ProgramFlow
 from inspector.graph.steps import Step
-from inspector.graph.unroll import Unrolled
+from inspector.graph.unroll import WRITE_BACK, Unrolled
 
 _MAX_CHOICES = 400
 
@@ -199,4 +200,13 @@ class Placement:
                 yield from self.graph.consumers.get(value, ())
 
     def _boundary(self, step: Step, members: set[Node]) -> Boundary:
-        return find_boundary(self.graph, members, step, self.returned, self.candidates.key_of)
+        whole = find_boundary(self.graph, members, step, self.returned, self.candidates.key_of)
+        # Some backends take a mutable buffer over, and then its new value never leaves the partition.
+        leaving = tuple(value for value in whole.outputs if not self._is_only_written_back(value, members))
+        if leaving == whole.outputs:
+            return whole
+        return min(whole, replace(whole, outputs=leaving), key=lambda each: misfit(self.graph, step, each))
+
+    def _is_only_written_back(self, value: str, members: set[Node]) -> bool:
+        outside = (user for user in self.graph.consumers.get(value, ()) if user not in members)
+        return value not in self.returned and all(user.op == WRITE_BACK for user in outside)

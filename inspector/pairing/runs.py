@@ -38,9 +38,8 @@ def methods_of_runs(
         if len(fitting) > 1 and not names:
             raise InspectorError(
                 f"Run {number} of {dump.name} fits the methods "
-                f"{' and '.join(sorted(repr(m.name) for m in fitting))} alike, and a "
-                "dump does not name its methods. Say which ran with --method, or method= in Python: once, "
-                "or once for each run."
+                f"{' and '.join(sorted(repr(m.name) for m in fitting))} alike, and a dump does not name its "
+                "methods. Say which ran with --method, or method= in Python: once, or once for each run."
             )
         check_program_ran(block, fitting[0], dump.name)
         found.append(fitting[0])

@@ -5,6 +5,7 @@ from executorch.exir._serialize._program import deserialize_pte_binary, serializ
 from torch import nn
 
 import inspector
+from inspector.graph.instructions import static_placement
 from tests.support.editing import blamed, edited_dump, edited_record, inner_tensor, is_output, load_bare
 from tests.support.lowering import BACKENDS, lower_model, subject
 
@@ -137,3 +138,22 @@ def test_tensors_from_inside_a_partition_become_rows(traced, names, factor):
         (str(names[1]), "aten.linear", "exact"),
     ]
     assert list(rows.status) == ["ok", "ok" if factor == 1 else "culprit"]
+
+
+class Accumulates(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", torch.zeros(3))
+
+    def forward(self, x):
+        return self.total.add_(x) * x
+
+
+def test_a_buffer_that_a_backend_takes_over_is_no_output_of_its_partition():
+    """The record is edited to what such a backend leaves: one output, and no instruction that writes back."""
+    lowered = lower_model(Accumulates(), (torch.ones(3),), "xnnpack").lowered
+    record = edited_record(
+        lowered.record, {"instruction_id_to_num_outs_map": lambda counts: counts["forward"].update({"0": 1})}
+    )
+    placement = static_placement(inspector.load(record)._methods["forward"])
+    assert (placement.boundaries[0].outputs, placement.guessed) == (("aten_mul_tensor",), set())
