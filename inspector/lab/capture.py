@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import atexit
-import io
 import os
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,36 +14,127 @@ import torch
 
 from inspector.api.load import load
 from inspector.api.run import Run
-from inspector.formats.captured_runs import CapturedRun, to_document
-from inspector.lab.host import Trace, trace
-from inspector.lab.lower import Lowered, export_methods, lower
-from inspector.replay.inputs import flat_leaves
+from inspector.errors import InspectorError
+from inspector.formats.captured_runs import CapturedRun
+from inspector.formats.program import read_program
+from inspector.formats.source import open_source
+from inspector.lab import capture_folder as folder
+from inspector.lab.host import Trace, laid_out_for, time_runs, trace
+from inspector.lab.isolation import DEFAULT_TIMEOUT, isolated, start_worker
+from inspector.lab.lower import Lowered, Lowering, check_graph_names, recorded
+from inspector.lab.prepare import Prepared, explained, prepare
+from inspector.lab.quiet import quietly
 from inspector.views.output import write_whole
 
-RECORD_FILE = "model.etrecord"
+TIMING_RUNS = 10
 
 
 def capture(
-    model: Any, inputs: Any, *, partitioner: Any = None, out: str | os.PathLike[str] | None = None
+    model: Any,
+    inputs: Any = None,
+    *,
+    partitioner: Any = None,
+    out: str | os.PathLike[str] | None = None,
+    dynamic_shapes: Any = None,
+    dtype: torch.dtype | None = None,
+    memory_format: torch.memory_format | None = None,
+    quantizer: Any = None,
+    calibration: Any = None,
+    transform_passes: Any = None,
+    compile_specs: Sequence[Any] | None = None,
+    compile_config: Any = None,
+    backend_config: Any = None,
+    lower: Callable[[Any], Any] | None = None,
+    extra_graphs: Mapping[str, Any] | None = None,
+    timing_runs: int = TIMING_RUNS,
+    timeout: float = DEFAULT_TIMEOUT,
 ) -> Run:
-    """Writes the record, the program, the dump and its debug buffer to `out`, and loads them."""
-    args = tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
-    lowered = lower(export_methods({"forward": model}, {"forward": (args, {})}), partitioner)
-    runs = [CapturedRun("forward", tuple(flat_leaves(args)))]
-    if out is None:
-        out = tempfile.mkdtemp(prefix="etinspect-")
-        atexit.register(shutil.rmtree, out, ignore_errors=True)
-    return load(*write_capture(Path(out), lowered, runs, trace(lowered.program, runs)))
+    """Exports, lowers and saves a copy of the model, traces the saved program, and loads all the files.
+
+    model: a module or an exported program, or a mapping of them by method.
+    inputs: those of one run, a list of runs, `{method: either}`, or `[(method, inputs), ...]`.
+    partitioner: a partitioner, "xnnpack", a list, or either by method.
+    quantizer: a PT2E quantizer, "int8" or "int8-dynamic". It sees `calibration`, or else the inputs.
+    lower: your own function from the exported program to a program manager with an ETRecord.
+
+    docs/capture.md has the other options.
+    """
+    lowering = Lowering(partitioner, transform_passes, compile_specs, compile_config, backend_config, lower)
+    target = Path(out).expanduser() if out is not None else scratch_folder()
+    folder.check_folder(target)
+    start_worker()
+    with quietly():
+        if extra_graphs:
+            check_graph_names(extra_graphs)
+        prepared = prepare(
+            model,
+            inputs,
+            dynamic_shapes=dynamic_shapes,
+            dtype=dtype,
+            memory_format=memory_format,
+            quantizer=quantizer,
+            calibration=calibration,
+        )
+        with explained("Lowering"):
+            manager = lowering(prepared.programs)
+        with explained("Writing the ETRecord"):
+            lowered = recorded(manager, prepared.programs, extra_graphs, prepared.float_programs)
+    paths = run_and_write(target, lowered, runs_of(prepared, lowered.program), timing_runs, timeout)
+    return load(*(path for path in paths if path.name not in lowered.data))
 
 
-def write_capture(out: Path, lowered: Lowered, runs: Sequence[CapturedRun], traced: Trace) -> list[Path]:
-    inputs = io.BytesIO()
-    torch.save(to_document(runs, traced.dump), inputs)
+def scratch_folder() -> Path:
+    made = tempfile.mkdtemp(prefix="etinspect-")
+    atexit.register(shutil.rmtree, made, ignore_errors=True)
+    return Path(made)
+
+
+def runs_of(prepared: Prepared, program: bytes) -> list[CapturedRun]:
+    plans = read_program(open_source(program)).methods
+    if lost := [call.method for call in prepared.calls if call.method not in plans]:
+        raise InspectorError(
+            f"The lowered program has no method {lost[0]!r}. Keep the methods' names in lower=."
+        )
+    return [
+        CapturedRun(
+            call.method, laid_out_for(plans[call.method], call.leaves(prepared.programs[call.method]))
+        )
+        for call in prepared.calls
+    ]
+
+
+def run_and_write(
+    out: Path,
+    lowered: Lowered,
+    runs: Sequence[CapturedRun],
+    timing_runs: int = TIMING_RUNS,
+    timeout: float = DEFAULT_TIMEOUT,
+) -> list[Path]:
+    """An earlier capture in `out` stays until this one has run."""
+    if len(lowered.data) > 1:
+        raise InspectorError("The host runtime takes one .ptd, and lowering made several. Use one tag.")
+    folder.check_folder(out, lowered.data)
+    with tempfile.TemporaryDirectory() as scratch:
+        program = write_whole(Path(scratch, folder.PROGRAM), lowered.program)
+        data = next((write_whole(Path(scratch, "data.ptd"), each) for each in lowered.data.values()), None)
+        traced = isolated(trace, program, runs, data, timeout=timeout)
+        timing = (
+            isolated(time_runs, program, runs, timing_runs, data, timeout=timeout)
+            if timing_runs > 0
+            else None
+        )
+    return write_capture(out, lowered, runs, traced, timing)
+
+
+def write_capture(
+    out: Path, lowered: Lowered, runs: Sequence[CapturedRun], traced: Trace, timing: bytes | None = None
+) -> list[Path]:
     contents = {
-        RECORD_FILE: lowered.record,
-        "model.pte": lowered.program,
-        "run.etdp": traced.dump,
-        "run.bin": traced.debug_buffer,
-        "inputs.pt": inputs.getvalue(),
+        folder.RECORD: lowered.record,
+        folder.PROGRAM: lowered.program,
+        folder.DUMP: traced.dump,
+        folder.BUFFER: traced.debug_buffer,
+        **({folder.TIMING: timing} if timing else {}),
+        **lowered.data,
     }
-    return [write_whole(out / name, content) for name, content in contents.items()]
+    return folder.write_folder(out, contents, runs)

@@ -7,10 +7,13 @@ from pathlib import Path
 
 import torch
 
-from inspector.lab.capture import RECORD_FILE, capture
+from inspector.formats.captured_runs import CapturedRun
+from inspector.lab.capture import run_and_write
+from inspector.lab.capture_folder import check_folder
 from inspector.lab.demo_model import LENGTH, VOCABULARY, Transformer
-from inspector.lab.lower import export_methods, lower
-from inspector.views.output import write_whole
+from inspector.lab.isolation import start_worker
+from inspector.lab.lower import Lowered, export_methods, lower
+from inspector.lab.quiet import quietly
 
 FAULTY_WEIGHT, FACTOR = "blocks.1.up.weight", 1.01
 FAULT = f"Planted fault: in the program that ran, {FAULTY_WEIGHT} is {FACTOR} times what the record holds."
@@ -22,7 +25,11 @@ def write_demo(out: Path) -> None:
         model, inputs = Transformer().eval(), (torch.randint(VOCABULARY, (LENGTH,)),)
     faulty = copy.deepcopy(model)
     faulty.get_parameter(FAULTY_WEIGHT).data.mul_(FACTOR)
-    capture(faulty, inputs, out=out)
-    write_whole(
-        out / RECORD_FILE, lower(export_methods({"forward": model}, {"forward": (inputs, {})})).record
-    )
+    check_folder(out)
+    start_worker()
+    runs = [CapturedRun("forward", inputs)]
+    with quietly():
+        good, bad = (
+            lower(export_methods({"forward": each}, {"forward": (inputs, {})})) for each in (model, faulty)
+        )
+    run_and_write(out, Lowered(bad.program, good.record), runs)

@@ -1,21 +1,28 @@
-"""Runs a program on this machine's ExecuTorch runtime, with the event tracer on."""
+"""Runs a program on this machine's ExecuTorch runtime, with the event tracer on.
+
+All here runs in the calling process. `isolation.isolated` moves it to one that may crash.
+"""
 
 from __future__ import annotations
 
 import tempfile
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from executorch.runtime import Runtime
+import torch
 
 from inspector.formats.captured_runs import CapturedRun
 from inspector.formats.debug_buffer import needed_length
 from inspector.formats.etdump import read_dump
-from inspector.formats.program import read_program
+from inspector.formats.program import Plan, PlannedTensor, read_program
 from inspector.formats.source import open_source
 from inspector.lab.buffer_size import bytes_logged, has_loop
+from inspector.lab.rebuilt_dump import rebuild_dump, tracer_cannot_describe, with_outputs
+
+_TIMING_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -25,29 +32,88 @@ class Trace:
     outputs: list[list[Any]]
 
 
-def trace(program: bytes, runs: Sequence[CapturedRun]) -> Trace:
-    plans = read_program(open_source(program)).methods
-    size = sum(bytes_logged(plans[run.method], range(len(plans[run.method].instructions))) for run in runs)
-    if any(has_loop(plans[run.method]) for run in runs):
+def trace(program: bytes | Path, runs: Sequence[CapturedRun], data: Path | None = None) -> Trace:
+    """`data` is the `.ptd` of a program whose weights live outside it."""
+    source = open_source(program)
+    plans = read_program(source).methods
+    used = [plans[run.method] for run in runs]
+    size = sum(bytes_logged(plan, range(len(plan.instructions))) for plan in used)
+    rebuild = any(map(tracer_cannot_describe, used))
+    if rebuild or any(map(has_loop, used)):
         # Only running tells how often a loop repeats.
-        rehearsal = read_dump(open_source(execute(program, runs, 0).dump)).runs
+        rehearsal = read_dump(open_source(execute(program, runs, 0, data).dump))
         size += sum(
-            bytes_logged(plans[r.method], b.instruction_trace()) for r, b in zip(runs, rehearsal, strict=True)
+            bytes_logged(plan, block.instruction_trace())
+            for plan, block in zip(used, rehearsal.runs, strict=True)
+            if has_loop(plan)
         )
-    traced = execute(program, runs, size)
-    used = needed_length(read_dump(open_source(traced.dump)), open_source(traced.debug_buffer))
-    return Trace(traced.dump, traced.debug_buffer[:used], traced.outputs)
+    traced = execute(program, runs, size, data)
+    dump = traced.dump
+    if rebuild:
+        probe, watched = with_outputs(source, plans)
+        probed = run_program(probe, runs, data) if any(watched.values()) else [[] for _ in runs]
+        seen = [
+            dict(zip(watched[r.method], values, strict=False)) for r, values in zip(runs, probed, strict=True)
+        ]
+        dump = rebuild_dump(rehearsal, used, seen, traced.outputs, traced.debug_buffer)
+    length = needed_length(read_dump(open_source(dump)), open_source(traced.debug_buffer))
+    return Trace(dump, traced.debug_buffer[:length], traced.outputs)
 
 
-def execute(program: bytes, runs: Sequence[CapturedRun], debug_buffer_size: int) -> Trace:
-    loaded = Runtime.get().load_program(program, enable_etdump=True, debug_buffer_size=debug_buffer_size)
-    methods = {name: loaded.load_method(name) for name in dict.fromkeys(run.method for run in runs)}
-    # A method may write to its inputs.
-    outputs = [
-        methods[run.method].execute([each.clone() if hasattr(each, "clone") else each for each in run.inputs])
-        for run in runs
-    ]
+def time_runs(program: Path, runs: Sequence[CapturedRun], count: int, data: Path | None = None) -> bytes:
+    """A dump with timings alone, of `runs` repeated to `count` executions, or fewer for a slow model."""
+    start = time.perf_counter()
+    once = execute(program, runs, 0, data).dump
+    repeats = min(-(-count // len(runs)), int(_TIMING_SECONDS / (time.perf_counter() - start)))
+    try:
+        return execute(program, [*runs] * repeats, 0, data).dump if repeats > 1 else once
+    except RuntimeError:
+        # A model that counts its steps runs out of cache.
+        return once
+
+
+def run_program(
+    program: bytes | Path, runs: Sequence[CapturedRun], data: Path | None = None
+) -> list[list[Any]]:
+    return _run(_load(program, data), runs)
+
+
+def execute(
+    program: bytes | Path, runs: Sequence[CapturedRun], debug_buffer_size: int, data: Path | None = None
+) -> Trace:
+    loaded = _load(program, data, enable_etdump=True, debug_buffer_size=debug_buffer_size)
+    outputs = _run(loaded, runs)
     with tempfile.TemporaryDirectory() as folder:
         dump, buffer = Path(folder, "dump"), Path(folder, "buffer")
         loaded.write_etdump_result_to_file(str(dump), str(buffer))
         return Trace(dump.read_bytes(), buffer.read_bytes() if buffer.exists() else b"", outputs)
+
+
+def laid_out_for(plan: Plan, inputs: Sequence[Any]) -> tuple[Any, ...]:
+    """Copies in the dim order that the method reads: the runtime takes their bytes as they lie."""
+
+    def laid_out(value: Any, planned: Any) -> Any:
+        if not isinstance(value, torch.Tensor):
+            return value
+        fits = isinstance(planned, PlannedTensor) and len(planned.dim_order) == value.dim()
+        order = planned.dim_order if fits else range(value.dim())
+        return torch.empty_permuted(value.shape, tuple(order), dtype=value.dtype).copy_(value.detach())
+
+    planned = dict(enumerate(plan.values[index] for index in plan.inputs))
+    return tuple(laid_out(value, planned.get(position)) for position, value in enumerate(inputs))
+
+
+def _load(program: bytes | Path, data: Path | None, **options: Any) -> Any:
+    # Importing the runtime prints to the screen, so only a process that runs it does that.
+    from executorch.runtime import Runtime
+
+    return Runtime.get().load_program(program, data_path=data, **options)
+
+
+def _run(loaded: Any, runs: Sequence[CapturedRun]) -> list[list[Any]]:
+    methods = {name: loaded.load_method(name) for name in dict.fromkeys(run.method for run in runs)}
+    # A method may write to its inputs.
+    return [
+        list(methods[run.method].execute([v.clone() if hasattr(v, "clone") else v for v in run.inputs]))
+        for run in runs
+    ]

@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
+import copy
 import io
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from executorch.exir import to_edge_transform_and_lower
 from torch.export import ExportedProgram
 
-from inspector.formats.etrecord import CAPTURED_ATEN
+from inspector.errors import InspectorError
+from inspector.formats.etrecord import CAPTURED_ATEN, TRANSFORMED
 from inspector.replay.inputs import flat_leaves
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+FLOAT_GRAPH = "float"
+BACKENDS = ("portable", "xnnpack")
 
 
 @dataclass(frozen=True)
 class Lowered:
     program: bytes
     record: bytes
+    # The `.ptd` files, by name, of a program whose weights live outside it.
+    data: Mapping[str, bytes] = field(default_factory=dict)
 
 
 def export_methods(
@@ -37,29 +43,131 @@ def export_methods(
         }
 
 
+@dataclass(frozen=True)
+class Lowering:
+    """A way from exported programs to an `ExecutorchProgramManager`: the user's function, or ExecuTorch's."""
+
+    partitioner: Any = None
+    transform_passes: Any = None
+    compile_specs: Sequence[Any] | None = None
+    compile_config: Any = None
+    backend_config: Any = None
+    function: Callable[[Any], Any] | None = None
+
+    def __post_init__(self) -> None:
+        given = [name for name, value in vars(self).items() if value is not None and name != "function"]
+        if self.function is not None and given:
+            raise InspectorError(
+                f"lower= does all of the lowering, so {given[0]}= has no effect. Pass one of them."
+            )
+        if isinstance(self.partitioner, str) and self.partitioner.lower() not in BACKENDS:
+            raise InspectorError(
+                f"There is no backend named {self.partitioner!r}. Use {' or '.join(BACKENDS)}, "
+                "or pass that backend's partitioner or your own function to lower with."
+            )
+        if self.compile_specs and self.partitioner in (None, "portable"):
+            raise InspectorError("compile_specs= are for a backend. Pass its partitioner too.")
+
+    def __call__(self, programs: Mapping[str, ExportedProgram], *, record: bool = True) -> Any:
+        with torch.no_grad():
+            if self.function is not None:
+                result = self.function(
+                    programs["forward"] if list(programs) == ["forward"] else dict(programs)
+                )
+                return result.to_executorch() if hasattr(result, "to_executorch") else result
+            from executorch.exir import to_edge_transform_and_lower
+
+            edge = to_edge_transform_and_lower(
+                dict(programs),
+                transform_passes=self.transform_passes,
+                partitioner=self.partitioners(self.partitioner),
+                compile_config=self.compile_config,
+                generate_etrecord=record,
+            )
+            return edge.to_executorch(self.backend_config or _sharing_config(programs))
+
+    def partitioners(self, given: Any) -> Any:
+        if isinstance(given, Mapping):
+            return {method: self.partitioners(each) for method, each in given.items()}
+        if isinstance(given, list | tuple):
+            return [one for each in given for one in self.partitioners(each)]
+        if isinstance(given, str) and given.lower() == "xnnpack":
+            from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+
+            given = XnnpackPartitioner()
+        if given is None or (isinstance(given, str) and given.lower() == "portable"):
+            return []
+        if not hasattr(given, "partition") or isinstance(given, type | str):
+            raise InspectorError(f"{given!r} is not a partitioner. Pass one such as XnnpackPartitioner().")
+        if self.compile_specs:
+            given, spec = copy.copy(given), given.delegation_spec
+            given.delegation_spec = type(spec)(spec.backend_id, [*spec.compile_specs, *self.compile_specs])
+        return [given]
+
+
+def _sharing_config(programs: Mapping[str, ExportedProgram]) -> Any:
+    """In PyTorch all methods see one buffer of a name. By default ExecuTorch gives each its own."""
+    holders = Counter(name for each in programs.values() for name in each.graph_signature.buffers)
+    common = {name for name, count in holders.items() if count > 1}
+    # Only a functional graph lists the buffers that it writes.
+    if not common or not any(
+        common & set(each.run_decompositions({}).graph_signature.buffers_to_mutate.values())
+        for each in programs.values()
+    ):
+        return None
+    from executorch.exir import ExecutorchBackendConfig
+    from executorch.exir.passes import MemoryPlanningPass
+
+    return ExecutorchBackendConfig(memory_planning_pass=MemoryPlanningPass(share_mutable_buffers=True))
+
+
 def lower(
     programs: Mapping[str, ExportedProgram],
     partitioner: Any = None,
     transform_passes: Any = None,
     backend_config: Any = None,
 ) -> Lowered:
-    partitioners = (
-        partitioner if partitioner is None or isinstance(partitioner, list | dict) else [partitioner]
+    return recorded(
+        Lowering(partitioner, transform_passes, backend_config=backend_config)(programs), programs
     )
-    with torch.no_grad():
-        edge = to_edge_transform_and_lower(
-            dict(programs),
-            transform_passes=transform_passes,
-            partitioner=partitioners,
-            generate_etrecord=True,
-        )
-        manager = edge.to_executorch(backend_config)
-    record = manager.get_etrecord()
+
+
+def check_graph_names(graphs: Mapping[str, Any]) -> None:
+    from executorch.devtools.etrecord._etrecord import ETRecordReservedFileNames
+
+    reserved = [*(each.value for each in ETRecordReservedFileNames), CAPTURED_ATEN, TRANSFORMED]
+    for name, graph in graphs.items():
+        if name == FLOAT_GRAPH or "/" in name or not name or any(each in name for each in reserved):
+            raise InspectorError(f"An extra graph cannot be named {name!r}, which is reserved. Rename it.")
+        if not isinstance(graph, ExportedProgram) and not hasattr(graph, "exported_program"):
+            raise InspectorError(
+                f"The extra graph {name!r} is a {type(graph).__name__}. Pass an ExportedProgram or an "
+                "EdgeProgramManager."
+            )
+
+
+def recorded(
+    manager: Any,
+    programs: Mapping[str, ExportedProgram],
+    extra_graphs: Mapping[str, Any] | None = None,
+    float_programs: Mapping[str, ExportedProgram] | None = None,
+) -> Lowered:
+    try:
+        record = manager.get_etrecord()
+    except (AttributeError, RuntimeError):
+        raise InspectorError(
+            f"lower= returned a {type(manager).__name__} without an ETRecord. Return what "
+            "to_edge_transform_and_lower(..., generate_etrecord=True) or its to_executorch() gives."
+        ) from None
+    record.add_extra_export_modules(dict(extra_graphs or {}))
     # ExecuTorch keeps the ATen graph of `forward` alone.
-    others = {f"{CAPTURED_ATEN}/{name}": each for name, each in programs.items() if name != "forward"}
-    record.graph_map = {**(record.graph_map or {}), **others}
+    record.graph_map |= {
+        f"{CAPTURED_ATEN}/{name}": each for name, each in programs.items() if name != "forward"
+    }
+    record.graph_map |= {f"{FLOAT_GRAPH}/{name}": each for name, each in (float_programs or {}).items()}
     if "forward" in programs and programs["forward"].example_inputs:
         record.update_representative_inputs(flat_leaves(programs["forward"].example_inputs))
     content = io.BytesIO()
     record.save(content)
-    return Lowered(manager.buffer, content.getvalue())
+    data = {f"{name}.ptd": bytes(each) for name, each in (manager._tensor_data or {}).items()}
+    return Lowered(manager.buffer, content.getvalue(), data)

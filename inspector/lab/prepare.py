@@ -1,0 +1,205 @@
+"""From the user's model to exported programs, by way of a copy that may be converted and quantized."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import functools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+from torch.export import ExportedProgram
+
+from inspector.errors import InspectorError
+from inspector.lab.calls import Call, read_calls
+from inspector.lab.lower import export_methods
+
+
+@dataclass(frozen=True)
+class Prepared:
+    calls: list[Call]
+    # Copies that PyTorch can run, which share their buffers as the user's methods do.
+    modules: dict[str, Any]
+    programs: dict[str, ExportedProgram]
+    # The programs before a quantizer saw them.
+    float_programs: dict[str, ExportedProgram]
+
+
+@contextlib.contextmanager
+def explained(step: str) -> Iterator[None]:
+    """Gives a failure of the user's model, or of a library on it, as our error. The original is its cause."""
+    try:
+        yield
+    except InspectorError:
+        raise
+    except Exception as error:
+        raise InspectorError(f"{step} failed with {summary(error)}") from error
+
+
+def summary(error: BaseException) -> str:
+    """A pass manager wraps the error that says what went wrong."""
+    text = f"{type(error).__name__}: {str(error).strip()[:1200]}"
+    return f"{text}\nCaused by {summary(error.__cause__)}" if error.__cause__ else text
+
+
+def prepare(
+    model: Any,
+    inputs: Any,
+    *,
+    dynamic_shapes: Any = None,
+    dtype: torch.dtype | None = None,
+    memory_format: torch.memory_format | None = None,
+    quantizer: Any = None,
+    calibration: Any = None,
+) -> Prepared:
+    calls = [call.converted(dtype, memory_format) for call in read_calls(model, inputs)]
+    if calibration is not None and quantizer is None:
+        raise InspectorError("calibration= is for a quantizer. Pass quantizer= too.")
+    with explained("Copying the model"):
+        modules = _methods(_private_copy(model, dtype, memory_format), (call.method for call in calls))
+    examples = {call.method: (call.args, call.kwargs) for call in (c.converted() for c in reversed(calls))}
+    for name, each in modules.items():
+        if name not in examples and not isinstance(each, ExportedProgram):
+            raise InspectorError(f"There are no inputs for {name!r}, and export needs them. Add a run of it.")
+    by_method = isinstance(dynamic_shapes, Mapping) and set(dynamic_shapes) <= set(modules)
+    shapes = dynamic_shapes if by_method else dict.fromkeys(modules, dynamic_shapes)
+    with explained("Export"):
+        programs = export_methods(modules, examples, shapes)
+    if quantizer is None:
+        return Prepared(calls, modules, programs, {})
+    samples = calls if calibration is None else read_calls(model, _listed(calibration))
+    with explained("Quantization"):
+        quantized = _quantize(programs, quantizer, [each.converted(dtype, memory_format) for each in samples])
+        examples = {name: each.example_inputs for name, each in programs.items()}
+        shapes = {name: shapes.get(name) or _dynamic_sizes(each) for name, each in programs.items()}
+        return Prepared(calls, quantized, export_methods(quantized, examples, shapes), programs)
+
+
+def _listed(samples: Any) -> Any:
+    """Calibration always has several samples, so a bare tensor among them is a run."""
+    if isinstance(samples, Mapping | tuple | torch.Tensor):
+        return samples
+    return [
+        each if isinstance(each, tuple | Mapping) else tuple(each) if isinstance(each, list) else (each,)
+        for each in samples
+    ]
+
+
+def _private_copy(model: Any, dtype: Any, memory_format: Any) -> Any:
+    given = model if isinstance(model, Mapping) else {"forward": model}
+    modules = {name: each for name, each in given.items() if isinstance(each, nn.Module)}
+    if len(modules) < len(given) and (dtype or memory_format):
+        raise InspectorError("An exported program has its dtype and memory format fixed. Pass the module.")
+    # `deepcopy` refuses tensors that were computed from parameters, as weight normalization keeps.
+    computed = {
+        id(value): value.detach().clone()
+        for module in modules.values()
+        for part in module.modules()
+        for value in vars(part).values()
+        if isinstance(value, torch.Tensor) and not value.is_leaf
+    }
+    copies = copy.deepcopy(modules, computed)
+    for module in copies.values():
+        # The module of an exported program has no modes.
+        with contextlib.suppress(NotImplementedError):
+            module.eval()
+        module.requires_grad_(False)
+        if dtype is not None:
+            module.to(dtype)
+        if memory_format is not None:
+            module.to(memory_format=memory_format)  # type: ignore[call-overload]
+    both = {name: copies[name] if name in copies else _with_own_tensors(each) for name, each in given.items()}
+    return both if isinstance(model, Mapping) else both["forward"]
+
+
+def _with_own_tensors(program: ExportedProgram) -> ExportedProgram:
+    own = copy.copy(program)
+    own._state_dict = copy.deepcopy(program.state_dict)
+    return own
+
+
+def _methods(model: Any, names: Iterable[str]) -> dict[str, Any]:
+    if isinstance(model, Mapping):
+        return dict(model)
+    return {name: model if name == "forward" else _with_forward(model, name) for name in dict.fromkeys(names)}
+
+
+def _with_forward(module: nn.Module, name: str) -> nn.Module:
+    """A twin of the module, with the same weights under the same names, whose `forward` is that method."""
+    method = getattr(module, name)
+    if isinstance(method, nn.Module):
+        return method
+
+    @functools.wraps(getattr(method, "__func__", method))
+    def forward(self: nn.Module, *args: Any, **kwargs: Any) -> Any:
+        return method(*args, **kwargs)
+
+    twin = copy.copy(module)
+    twin.__class__ = type(type(module).__name__, (type(module),), {"forward": forward})
+    return twin
+
+
+def _quantize(
+    programs: Mapping[str, ExportedProgram], quantizer: Any, samples: Sequence[Call]
+) -> dict[str, nn.Module]:
+    from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
+
+    if isinstance(quantizer, str):
+        quantizer = _named_quantizer(quantizer)
+    if missing := set(programs) - {each.method for each in samples}:
+        raise InspectorError(f"There is no calibration sample for {min(missing)!r}. Add one.")
+    # Copied together, so that what one method writes to a buffer the next one reads.
+    modules = copy.deepcopy({name: each.module() for name, each in programs.items()})
+    observed = {name: prepare_pt2e(each, copy.deepcopy(quantizer)) for name, each in modules.items()}
+    state = [
+        (buffer, buffer.clone())
+        for name, module in observed.items()
+        for key, buffer in module.named_buffers()
+        if key in programs[name].graph_signature.buffers
+    ]
+    with torch.no_grad():
+        for sample in samples:
+            observed[sample.method](*sample.args, **sample.kwargs)
+        for buffer, initial in state:
+            buffer.copy_(initial)
+    return {name: convert_pt2e(each) for name, each in observed.items()}
+
+
+def _named_quantizer(name: str) -> Any:
+    from executorch.backends.xnnpack.quantizer import xnnpack_quantizer as xnnpack
+
+    if name not in ("int8", "int8-dynamic"):
+        raise InspectorError(
+            f"There is no quantizer named {name!r}. Use int8 or int8-dynamic, or pass your own."
+        )
+    config = xnnpack.get_symmetric_quantization_config(is_per_channel=True, is_dynamic=name != "int8")
+    return xnnpack.XNNPACKQuantizer().set_global(config)
+
+
+def _dynamic_sizes(program: ExportedProgram) -> Any:
+    """The `dynamic_shapes` that keep an exported program's sizes dynamic when it is exported again."""
+    if not program.range_constraints:
+        return None
+    from torch.utils import _pytree as pytree
+
+    shapes = torch.export.ShapesCollection()
+    holders = {node.name: node.meta.get("val") for node in program.graph.nodes}
+    specs = [each for each in program.graph_signature.input_specs if each.kind.name == "USER_INPUT"]
+    for spec, value in zip(specs, pytree.tree_leaves(program.example_inputs), strict=True):
+        sizes = enumerate(getattr(holders[spec.arg.name], "shape", ()))
+        ranges = {
+            axis: size.node.shape_env.bound_sympy(size.node.expr)
+            for axis, size in sizes
+            if not isinstance(size, int)
+        }
+        if ranges:
+            shapes[value] = {
+                axis: torch.export.Dim.AUTO(
+                    min=int(each.lower), max=int(each.upper) if each.upper.is_Integer else None
+                )
+                for axis, each in ranges.items()
+            }
+    return shapes
