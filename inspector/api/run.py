@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from inspector.api.cases import cases_table
 from inspector.api.diff import Diff
 from inspector.api.graph_table import graph_table
 from inspector.api.tables import data_frame
@@ -81,6 +82,11 @@ class Run:
             instructions.COLUMNS, (row.as_dict() for row in found.values()), integers=["instruction"]
         )
         return table.set_axis(list(found))
+
+    @property
+    def cases(self) -> pd.DataFrame:
+        """Each test case of a bundled program, with its inputs and expected outputs."""
+        return cases_table(self._files, next(iter(self.methods), None))
 
     def graph(self, name: str | None = None) -> pd.DataFrame:
         """The nodes of a method's last graph, by default the first's, or of any that `repr(run)` lists."""

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 
+from inspector.diagnosis.quantization.causes import Cause, explain
 from inspector.diagnosis.quantization.layers import Layer, Use
-from inspector.diagnosis.quantization.remedies import Remedy, remedies_for
 from inspector.diagnosis.quantization.result import INPUT, ROUNDING, WEIGHT, Cost, LayerRow, TensorRow
 from inspector.diagnosis.quantization.statistics import decibels
 from inspector.diagnosis.quantization.study import Metric, Study
@@ -18,8 +18,6 @@ from inspector.replay.operators import SuppliedOperators
 
 # Remedies are tried for this many layers, and for any other with this share of the noise.
 _ALWAYS_EXPLAINED, _NOTABLE_SHARE = 5, 0.05
-# A remedy helps when it halves the noise. A less plain one must halve it again.
-_HELPS = 0.5
 # A layer whose input alone makes this share of its noise merely reads another layer's result.
 _INHERITED = 0.8
 # With all rounding off, this share of the whole noise may remain before the user is told.
@@ -38,23 +36,20 @@ def find_cost(
         raise InspectorError(f"The metric {metric!r} is no function. Pass (output, float_output) -> number.")
     study = Study(original, quantized, AliasEvaluator(operators))
     study.measure(samples.values, metric)
-    ranked = _ranked(study)
+    ranked = sorted(study.layers.all, key=lambda layer: _harm(study, layer), reverse=True)
     shares = _shares({layer: study.output.of(layer) for layer in ranked})
-    remedies = {
-        layer: remedies_for(layer, use, study.statistics[use.site])
-        for rank, layer in enumerate(ranked)
-        if (rank < _ALWAYS_EXPLAINED or shares[layer] >= _NOTABLE_SHARE) and (use := _costliest(study, layer))
-    }
-    uses = {
-        each: use for layer, found in remedies.items() if (use := _costliest(study, layer)) for each in found
-    }
-    study.try_remedies(samples.values, uses)
+    notable = [
+        each for rank, each in enumerate(ranked) if rank < _ALWAYS_EXPLAINED or shares[each] >= _NOTABLE_SHARE
+    ]
+    makers = [maker for layer in notable if (maker := _inherits_from(study, layer))]
+    causes = explain(study, samples.values, [*notable, *makers])
+    _put_makers_first(study, ranked, causes)
     return Cost(
         decibels(study.output.of(study.WHOLE)),
         study.metric.of(study.WHOLE) if metric else None,
         len(samples.values),
         samples.origin,
-        tuple(_layer_row(study, quantized, layer, shares[layer], remedies.get(layer)) for layer in ranked),
+        tuple(_layer_row(study, quantized, layer, shares[layer], causes.get(layer)) for layer in ranked),
         tuple(_tensor_row(study, layer, use) for layer in ranked for use in layer.uses),
         tuple(_notes(study)),
     )
@@ -69,28 +64,22 @@ def _harm(study: Study, layer: Layer) -> tuple[float, float]:
     return math.inf if math.isnan(distance) else distance, study.output.of(layer)
 
 
-def _ranked(study: Study) -> list[Layer]:
-    """Two layers that share one costly tensor cost about the same. Then its maker comes first."""
-    order = sorted(study.layers.all, key=lambda layer: _harm(study, layer), reverse=True)
+def _put_makers_first(study: Study, ranked: list[Layer], causes: dict[Layer, Cause]) -> None:
+    """A tensor with a bad range costs its maker and all its readers, and is mended at its maker."""
     for layer in reversed(study.layers.all):
         maker = _inherits_from(study, layer)
-        if maker and order.index(maker) > order.index(layer):
-            is_close = study.output.of(maker) >= _INHERITED * study.output.of(layer)
-            if is_close:
-                order.remove(maker)
-                order.insert(order.index(layer), maker)
-    return order
+        if not maker or layer not in causes or maker not in causes:
+            continue
+        if causes[layer].name == causes[maker].name != ROUNDING and ranked.index(maker) > ranked.index(layer):
+            ranked.remove(maker)
+            ranked.insert(ranked.index(layer), maker)
 
 
 def _inherits_from(study: Study, layer: Layer) -> Layer | None:
-    use = _costliest(study, layer)
+    use = study.costliest_use(layer)
     if use and use.role == INPUT and study.output.of(use) >= _INHERITED * study.output.of(layer):
         return study.layers.maker_of(use.site)
     return None
-
-
-def _costliest(study: Study, layer: Layer) -> Use | None:
-    return max(layer.uses, key=study.output.of, default=None)
 
 
 def _shares(noises: dict[Layer, float]) -> dict[Layer, float]:
@@ -100,31 +89,8 @@ def _shares(noises: dict[Layer, float]) -> dict[Layer, float]:
     return {layer: each / total for layer, each in noises.items()}
 
 
-def _explained(study: Study, layer: Layer, use: Use, remedies: list[Remedy]) -> tuple[str, str]:
-    now = left = study.output.of(use)
-    best = None
-    for remedy in remedies:
-        if study.output.of(remedy) < _HELPS * left:
-            best, left = remedy, study.output.of(remedy)
-    maker = study.layers.maker_of(use.site) if use.role == INPUT else None
-    shared = f" That tensor is the output of {maker.name}." if maker else ""
-    if best:
-        gain = f"this tensor alone then leaves the output at {decibels(left):.1f} dB, not {decibels(now):.1f}"
-        return best.cause, f"{best.advice}: {gain}.{shared}"
-    bits = study.statistics[use.site].bits
-    advice = (
-        f"This is the plain rounding of its {use.role} to {bits} bits. To avoid it, keep the layer in float."
-    )
-    return ROUNDING, advice + shared
-
-
-def _layer_row(
-    study: Study, stage: Stage, layer: Layer, share: float, remedies: list[Remedy] | None
-) -> LayerRow:
-    origin, use = stage.origins[layer.head], _costliest(study, layer)
-    cause, advice = (None, None)
-    if use and remedies is not None and study.output.of(layer):
-        cause, advice = _explained(study, layer, use, remedies)
+def _layer_row(study: Study, stage: Stage, layer: Layer, share: float, cause: Cause | None) -> LayerRow:
+    origin, use = stage.origins[layer.head], study.costliest_use(layer)
     weights = [study.statistics[each.site] for each in layer.uses if each.role == WEIGHT]
     activations = [study.statistics[each.site] for each in layer.uses if each.role != WEIGHT]
     return LayerRow(
@@ -133,9 +99,9 @@ def _layer_row(
         output_sqnr_db=decibels(study.output.of(layer)),
         share=share,
         metric=study.metric.of(layer) if study.metric else None,
-        cause=cause,
+        cause=cause.name if cause else None,
         tensor=_label(layer, use) if use else None,
-        advice=advice,
+        advice=cause.advice if cause else None,
         own_sqnr_db=decibels(study.own.of(layer)),
         sqnr_db=decibels(study.accumulated.of(layer)),
         weight_sqnr_db=min((each.sqnr_db for each in weights), default=None),

@@ -66,8 +66,9 @@ def _for_range(role: str, seen: SiteStatistics, scale: float, zero_point: int) -
         if reaches_further and high - low > (now[1] - now[0]) / 2:
             cause, advice = CLIPPING, f"{seen.clipped_share:.2%} of its {role} is clipped. Widen {change}"
         elif index < 2:
-            fact = f"Its {role} uses {seen.range_used:.1%} of the range, as after an outlier in calibration"
-            cause, advice = WIDE_RANGE, f"{fact}. Narrow {change}"
+            guess = "an outlier in calibration, or a scale shared with a larger tensor"
+            cause = WIDE_RANGE
+            advice = f"Its {role} uses {seen.range_used:.1%} of its range (look for {guess}). Narrow {change}"
         else:
             cause, advice = OUTLIERS, f"A few large values set the range of its {role}. Narrow {change}"
         if high > low:

@@ -87,6 +87,9 @@ class Study:
             for remedy, use in remedies.items():
                 self._record(remedy, self._twin.trial([use], self._twin.outputs, remedy.rounding))
 
+    def costliest_use(self, layer: Layer) -> Use | None:
+        return max(layer.uses, key=self.output.of, default=None)
+
     def _measure_whole(self, sample: list[Any], metric: Metric | None) -> None:
         twin, results = self._twin, [layer.result for layer in self.layers.all]
         names = list(refs_in(self._original.user_outputs))

@@ -40,7 +40,7 @@ class Pairs:
         if parents and all(self._descent[reader] == self._descent[node] for reader in readers):
             return []
         awaited = {name for reader in readers for name in self._read_in_place_of(reader, value)}
-        if len(awaited) == 1 and (not parents or self._absorbed(*awaited, parents)):
+        if len(awaited) == 1 and (not parents or self._absorbed(min(awaited), parents)):
             return list(awaited)
         if len(parents) == 1 and parents[0].op == node.op and len(parents[0].outputs) == len(node.outputs):
             return [parents[0].outputs[node.outputs.index(value)]]
