@@ -11,11 +11,34 @@ if TYPE_CHECKING:
     from inspector.api.load import load
     from inspector.api.profile import Profile
     from inspector.api.profile_comparison import Comparison
+    from inspector.api.quantization import QuantizationCost, quantization_cost
     from inspector.api.run import Run
+    from inspector.api.stages import Stages
     from inspector.errors import InspectorError
+    from inspector.lab.bundle import bundle, verify
     from inspector.lab.capture import capture
+    from inspector.lab.keep_off import keep_off
+    from inspector.lab.minimizer.minimize import minimize
+    from inspector.lab.minimizer.result import Minimized
 
-__all__ = ["Comparison", "Diff", "InspectorError", "Profile", "Run", "capture", "load", "testing"]
+__all__ = [
+    "Comparison",
+    "Diff",
+    "InspectorError",
+    "Minimized",
+    "Profile",
+    "QuantizationCost",
+    "Run",
+    "Stages",
+    "bundle",
+    "capture",
+    "keep_off",
+    "load",
+    "minimize",
+    "quantization_cost",
+    "testing",
+    "verify",
+]
 
 # Imported on first use: torch costs seconds, and ExecuTorch more.
 _MODULES = {
@@ -24,7 +47,15 @@ _MODULES = {
     "Diff": "api.diff",
     "Profile": "api.profile",
     "Comparison": "api.profile_comparison",
+    "quantization_cost": "api.quantization",
+    "QuantizationCost": "api.quantization",
+    "Stages": "api.stages",
     "capture": "lab.capture",
+    "bundle": "lab.bundle",
+    "verify": "lab.bundle",
+    "minimize": "lab.minimizer.minimize",
+    "Minimized": "lab.minimizer.result",
+    "keep_off": "lab.keep_off",
     "InspectorError": "errors",
 }
 

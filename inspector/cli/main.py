@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import gc
+import sys
+import traceback
 from importlib import import_module
 from typing import Any
 
@@ -17,6 +20,12 @@ _COMMANDS = {
     "nodes": "nodes",
     "diff": "diff",
     "profile": "profile",
+    "quantization": "quantization",
+    "stages": "stages",
+    "capture": "capture",
+    "bundle": "bundle",
+    "verify": "verify",
+    "minimize": "minimize",
     "notebook": "notebook",
 }
 _UNUSABLE_INPUT, _INTERRUPTED = 2, 130
@@ -56,4 +65,11 @@ def etinspect() -> None:
 
 
 def main() -> None:
-    etinspect(prog_name="etinspect")
+    # Importing torch makes a million objects that never die, and each collection would walk them all.
+    gc.set_threshold(200_000)
+    try:
+        etinspect(prog_name="etinspect")
+    except Exception:
+        # Python would exit with 1, which means `diverged`.
+        traceback.print_exc()
+        sys.exit(_UNUSABLE_INPUT)

@@ -15,18 +15,19 @@ import torch
 from inspector.api.load import load
 from inspector.api.run import Run
 from inspector.errors import InspectorError
-from inspector.formats.captured_runs import CapturedRun
+from inspector.formats.captured_runs import CapturedRun, to_document
 from inspector.formats.program import read_program
 from inspector.formats.source import open_source
-from inspector.lab import capture_folder as folder
 from inspector.lab.host import Trace, laid_out_for, time_runs, trace
 from inspector.lab.isolation import DEFAULT_TIMEOUT, isolated, start_worker
 from inspector.lab.lower import Lowered, Lowering, check_graph_names, recorded
+from inspector.lab.own_folder import OwnFolder
 from inspector.lab.prepare import Prepared, explained, prepare
 from inspector.lab.quiet import quietly
 from inspector.views.output import write_whole
 
 TIMING_RUNS = 10
+RECORD, PROGRAM, DUMP, BUFFER, TIMING = "model.etrecord", "model.pte", "run.etdp", "run.bin", "timing.etdp"
 
 
 def capture(
@@ -61,7 +62,7 @@ def capture(
     """
     lowering = Lowering(partitioner, transform_passes, compile_specs, compile_config, backend_config, lower)
     target = Path(out).expanduser() if out is not None else scratch_folder()
-    folder.check_folder(target)
+    check_folder(target)
     start_worker()
     with quietly():
         if extra_graphs:
@@ -81,6 +82,14 @@ def capture(
             lowered = recorded(manager, prepared.programs, extra_graphs, prepared.float_programs)
     paths = run_and_write(target, lowered, runs_of(prepared, lowered.program), timing_runs, timeout)
     return load(*(path for path in paths if path.name not in lowered.data))
+
+
+def _folder(out: Path) -> OwnFolder:
+    return OwnFolder(out, "inputs.pt", "capture")
+
+
+def check_folder(out: Path) -> None:
+    _folder(out).check((RECORD, PROGRAM, DUMP, BUFFER, TIMING))
 
 
 def scratch_folder() -> Path:
@@ -113,9 +122,9 @@ def run_and_write(
     """An earlier capture in `out` stays until this one has run."""
     if len(lowered.data) > 1:
         raise InspectorError("The host runtime takes one .ptd, and lowering made several. Use one tag.")
-    folder.check_folder(out, lowered.data)
+    _folder(out).check(lowered.data)
     with tempfile.TemporaryDirectory() as scratch:
-        program = write_whole(Path(scratch, folder.PROGRAM), lowered.program)
+        program = write_whole(Path(scratch, PROGRAM), lowered.program)
         data = next((write_whole(Path(scratch, "data.ptd"), each) for each in lowered.data.values()), None)
         traced = isolated(trace, program, runs, data, timeout=timeout)
         timing = (
@@ -130,11 +139,11 @@ def write_capture(
     out: Path, lowered: Lowered, runs: Sequence[CapturedRun], traced: Trace, timing: bytes | None = None
 ) -> list[Path]:
     contents = {
-        folder.RECORD: lowered.record,
-        folder.PROGRAM: lowered.program,
-        folder.DUMP: traced.dump,
-        folder.BUFFER: traced.debug_buffer,
-        **({folder.TIMING: timing} if timing else {}),
+        RECORD: lowered.record,
+        PROGRAM: lowered.program,
+        DUMP: traced.dump,
+        BUFFER: traced.debug_buffer,
+        **({TIMING: timing} if timing else {}),
         **lowered.data,
     }
-    return folder.write_folder(out, contents, runs)
+    return _folder(out).write(contents, to_document(runs, traced.dump))

@@ -8,8 +8,7 @@ from pathlib import Path
 import torch
 
 from inspector.formats.captured_runs import CapturedRun
-from inspector.lab.capture import run_and_write
-from inspector.lab.capture_folder import check_folder
+from inspector.lab.capture import check_folder, run_and_write
 from inspector.lab.demo_model import LENGTH, VOCABULARY, Transformer
 from inspector.lab.isolation import start_worker
 from inspector.lab.lower import Lowered, export_methods, lower

@@ -89,18 +89,22 @@ def execute(
         return Trace(dump.read_bytes(), buffer.read_bytes() if buffer.exists() else b"", outputs)
 
 
-def laid_out_for(plan: Plan, inputs: Sequence[Any]) -> tuple[Any, ...]:
-    """Copies in the dim order that the method reads: the runtime takes their bytes as they lie."""
+def laid_out(plan: Plan, ids: Sequence[int], values: Sequence[Any]) -> tuple[Any, ...]:
+    """Copies in the dim order that the plan has for these values: the runtime takes bytes as they lie."""
 
-    def laid_out(value: Any, planned: Any) -> Any:
+    def copy(value: Any, planned: Any) -> Any:
         if not isinstance(value, torch.Tensor):
             return value
         fits = isinstance(planned, PlannedTensor) and len(planned.dim_order) == value.dim()
         order = planned.dim_order if fits else range(value.dim())
         return torch.empty_permuted(value.shape, tuple(order), dtype=value.dtype).copy_(value.detach())
 
-    planned = dict(enumerate(plan.values[index] for index in plan.inputs))
-    return tuple(laid_out(value, planned.get(position)) for position, value in enumerate(inputs))
+    planned = dict(enumerate(plan.values[index] for index in ids))
+    return tuple(copy(value, planned.get(position)) for position, value in enumerate(values))
+
+
+def laid_out_for(plan: Plan, inputs: Sequence[Any]) -> tuple[Any, ...]:
+    return laid_out(plan, plan.inputs, inputs)
 
 
 def _load(program: bytes | Path, data: Path | None, **options: Any) -> Any:

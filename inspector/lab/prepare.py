@@ -12,10 +12,11 @@ from typing import Any
 import torch
 from torch import nn
 from torch.export import ExportedProgram
+from torch.utils import _pytree as pytree
 
 from inspector.errors import InspectorError
 from inspector.lab.calls import Call, read_calls
-from inspector.lab.lower import export_methods
+from inspector.lab.lower import Lowering, export_methods
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,22 @@ def summary(error: BaseException) -> str:
     return f"{text}\nCaused by {summary(error.__cause__)}" if error.__cause__ else text
 
 
+def split_options(caller: str, options: Mapping[str, Any]) -> tuple[dict[str, Any], Lowering]:
+    """Those of `capture`'s options that `prepare` takes, and the lowering that the others describe."""
+    preparation = ("dynamic_shapes", "dtype", "memory_format", "quantizer", "calibration")
+    lowering = (
+        "partitioner",
+        "transform_passes",
+        "compile_specs",
+        "compile_config",
+        "backend_config",
+        "lower",
+    )
+    if unknown := set(options) - {*preparation, *lowering}:
+        raise TypeError(f"{caller}() got an unexpected keyword argument {min(unknown)!r}")
+    return {name: options.get(name) for name in preparation}, Lowering(*map(options.get, lowering))
+
+
 def prepare(
     model: Any,
     inputs: Any,
@@ -67,7 +84,7 @@ def prepare(
     by_method = isinstance(dynamic_shapes, Mapping) and set(dynamic_shapes) <= set(modules)
     shapes = dynamic_shapes if by_method else dict.fromkeys(modules, dynamic_shapes)
     with explained("Export"):
-        programs = export_methods(modules, examples, shapes)
+        programs = _export(modules, examples, shapes)
     if quantizer is None:
         return Prepared(calls, modules, programs, {})
     samples = calls if calibration is None else read_calls(model, _listed(calibration))
@@ -75,7 +92,27 @@ def prepare(
         quantized = _quantize(programs, quantizer, [each.converted(dtype, memory_format) for each in samples])
         examples = {name: each.example_inputs for name, each in programs.items()}
         shapes = {name: shapes.get(name) or _dynamic_sizes(each) for name, each in programs.items()}
-        return Prepared(calls, quantized, export_methods(quantized, examples, shapes), programs)
+        return Prepared(calls, quantized, _export(quantized, examples, shapes), programs)
+
+
+def _export(
+    models: Mapping[str, Any], examples: Mapping[str, Any], shapes: Any
+) -> dict[str, ExportedProgram]:
+    return {name: _without_none(each) for name, each in export_methods(models, examples, shapes).items()}
+
+
+def _without_none(program: ExportedProgram) -> ExportedProgram:
+    """An output that is `None` aborts the tracer, and a bundle cannot hold one."""
+    if None not in program.graph.output_node().args[0]:
+        return program
+    program = copy.deepcopy(program)
+    output, signature = program.graph.output_node(), program.graph_signature
+    kept = [pair for pair in zip(output.args[0], signature.output_specs, strict=True) if pair[0] is not None]
+    output.args, signature.output_specs = (tuple(value for value, _ in kept),), [spec for _, spec in kept]
+    if called := program.module_call_graph[0].signature:
+        called.out_spec = pytree.tree_structure((0,) * len(signature.user_outputs))
+    program.graph_module.recompile()
+    return program
 
 
 def _listed(samples: Any) -> Any:
@@ -111,11 +148,11 @@ def _private_copy(model: Any, dtype: Any, memory_format: Any) -> Any:
             module.to(dtype)
         if memory_format is not None:
             module.to(memory_format=memory_format)  # type: ignore[call-overload]
-    both = {name: copies[name] if name in copies else _with_own_tensors(each) for name, each in given.items()}
+    both = {name: copies[name] if name in copies else with_own_tensors(each) for name, each in given.items()}
     return both if isinstance(model, Mapping) else both["forward"]
 
 
-def _with_own_tensors(program: ExportedProgram) -> ExportedProgram:
+def with_own_tensors(program: ExportedProgram) -> ExportedProgram:
     own = copy.copy(program)
     own._state_dict = copy.deepcopy(program.state_dict)
     return own
@@ -183,8 +220,6 @@ def _dynamic_sizes(program: ExportedProgram) -> Any:
     """The `dynamic_shapes` that keep an exported program's sizes dynamic when it is exported again."""
     if not program.range_constraints:
         return None
-    from torch.utils import _pytree as pytree
-
     shapes = torch.export.ShapesCollection()
     holders = {node.name: node.meta.get("val") for node in program.graph.nodes}
     specs = [each for each in program.graph_signature.input_specs if each.kind.name == "USER_INPUT"]

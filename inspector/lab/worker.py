@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import faulthandler
+import gc
 import os
 import pickle
 import sys
@@ -16,6 +17,7 @@ _GRACE_SECONDS = 30
 def serve() -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
+    gc.set_threshold(200_000)
     import torch
 
     import_module("inspector.lab.host")

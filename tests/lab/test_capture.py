@@ -24,7 +24,7 @@ class Decoder(models.Cache):
         return self(x, torch.arange(x.shape[0]))
 
     def decode(self, x, *, position, scale):
-        return self(x * scale["by"], position)
+        return {"attentions": None, "logits": self(x * scale["by"], position)}
 
 
 def test_named_methods_share_their_cache_in_the_given_order_and_the_model_is_untouched():

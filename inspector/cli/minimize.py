@@ -1,0 +1,88 @@
+"""`etinspect minimize`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from inspector.cli import lab_options
+from inspector.cli.options import EXIT_STATUS, OUTPUT, report_options, warn
+from inspector.views.output import write_json
+
+_AS_GIVEN = (
+    "out",
+    "find_all",
+    "strategy",
+    "accumulate",
+    "skip",
+    "start",
+    "end",
+    "tolerance",
+    "precision",
+    "runner",
+    "timeout",
+)
+
+
+@click.command(epilog=f"{lab_options.TRUST} An ETRecord is read as data.")
+@click.argument("model")
+@click.option("--out", type=lab_options.FOLDER, metavar="DIR", help="Where the reproduction goes.")
+@lab_options.lowering_options
+@click.option("--all", "find_all", is_flag=True, help="Go on after the first culprit.")
+@click.option(
+    "--strategy", type=click.Choice(["bisect", "nodes", "prefixes"]), default="bisect", show_default=True
+)
+@click.option("--expose", metavar="PATTERN", multiple=True, help="Expose only these inner values.")
+@click.option("--no-expose", is_flag=True, help="Search without exposing inner values first.")
+@click.option("--accumulate", is_flag=True, help="Feed each side its own earlier results.")
+@click.option(
+    "--skip", metavar="PATTERN", multiple=True, help="An ATen node, operator or module to leave out."
+)
+@click.option("--start", metavar="PATTERN", help="The first node to search.")
+@click.option("--end", metavar="PATTERN", help="The last node to search.")
+@click.option(
+    "--tolerance", type=float, help="The relative L2 error to allow, in place of what rounding explains."
+)
+@click.option(
+    "--precision", type=click.Choice(["float32", "float16", "bfloat16"]), help="What the backend computes in."
+)
+@lab_options.runner_option
+@lab_options.timeout_option
+@click.option(
+    "--json", "json_path", type=OUTPUT, metavar="F", help="Write the culprits and the search as JSON."
+)
+@report_options
+def minimize(model: str, **given: Any) -> None:
+    """Shrink a failure to the operator, and write a reproduction.
+
+    MODEL is a .pt2, an ETRecord, or a folder that holds one.
+    """
+    from inspector.lab.minimizer.minimize import minimize as minimize_model
+    from inspector.lab.model_files import is_exported_file
+    from inspector.views.minimize_text import minimize_text
+
+    keywords = lab_options.lowering_keywords(given) | {name: given[name] for name in _AS_GIVEN}
+    keywords["expose"] = not given["no_expose"] and (given["expose"] or True)
+    if is_exported_file(model) or model.endswith(".pt2"):
+        result = minimize_model(*lab_options.load_model([model], given["inputs"]), **keywords)
+    else:
+        result = minimize_model(model, _runs(given["inputs"]), **keywords)
+    click.echo(minimize_text(result.to_dict(), with_notes=False))
+    if given["out"] and result.verdict == "diverged":
+        click.echo(
+            f"\nReproduce it: python {given['out'] / 'reproduce.py'}\nReport it:    {given['out'] / 'report.md'}"
+        )
+    warn(result.notes)
+    if given["json_path"]:
+        write_json(given["json_path"], result.to_dict())
+    if given["html"]:
+        result.report(given["html"], tensors=not given["no_tensors"], source=not given["no_source"])
+    raise SystemExit(EXIT_STATUS[result.verdict])
+
+
+def _runs(arguments: tuple[str, ...]) -> Any:
+    runs: dict[str | None, list[Any]] = {}
+    for method, paths in map(lab_options.by_method, arguments):
+        runs.setdefault(method, []).append(paths.split(",") if "," in paths else paths)
+    return runs[None] if list(runs) == [None] else runs or None

@@ -1,0 +1,1 @@
+"""Shrinks a failure to the nodes that cause it."""

@@ -1,0 +1,220 @@
+"""The search of one run: the whole, then its inner values, then ever smaller subgraphs."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from inspector.diagnosis.metrics import compare
+from inspector.diagnosis.ties import picks_positions
+from inspector.errors import InspectorError
+from inspector.lab.isolation import RunError
+from inspector.lab.keep_off import keep_off
+from inspector.lab.minimizer.dissection import Cut, Dissection, Unit
+from inspector.lab.minimizer.judge import Judged
+from inspector.lab.minimizer.strategies import STRATEGIES
+from inspector.lab.minimizer.trials import NOT_TRIED, PASS, WRONG, Bench, Subgraph, Trial
+from inspector.views.diff_text import counted, number
+
+Units = tuple[Unit, ...]
+
+
+@dataclass(frozen=True)
+class Plan:
+    strategy: str
+    find_all: bool
+    expose: bool | Sequence[str]
+    on_failure: Callable[[Subgraph], Any] | None
+
+
+@dataclass
+class Search:
+    """Everything found so far is in the fields, so that an interrupt loses nothing."""
+
+    bench: Bench
+    plan: Plan
+    units: Units
+    culprits: list[Trial] = field(default_factory=list)
+    # The smallest failing subgraph of the culprit that is being shrunk.
+    best: Trial | None = None
+    exposed: list[Judged] = field(default_factory=list)
+    exposing_changed_result: bool | None = None
+    way_round: Trial | None = None
+    notes: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    anything_ran: bool = False
+    _trials: dict[Units, Trial] = field(default_factory=dict)
+
+    @property
+    def dissection(self) -> Dissection:
+        return self.bench.judge.dissection
+
+    def run(self) -> None:
+        remaining, looked = self.units, False
+        while remaining and (self.plan.find_all or not self.culprits):
+            count = len(self.culprits)
+            whole = self._trial(remaining, "the rest" if count else "whole graph")
+            self.best = whole if whole.failed else None
+            if whole.outputs is not None and self.plan.expose and not looked:
+                looked = True
+                self._look_inside(whole)
+            if len(self.culprits) == count:
+                if not whole.failed:
+                    self.doubts += [f"Not all could be judged. {whole.message}"] * (whole.kind == NOT_TRIED)
+                    break
+                self._shrink(whole)
+            self.best = None
+            remaining = self._without_culprits(remaining)
+        if not self.culprits:
+            self._try_as_exported()
+        elif not self.anything_ran:
+            self._check_that_anything_runs()
+        self._try_way_round()
+
+    def _trial(self, units: Units, purpose: str, exposed: Sequence[Unit] = ()) -> Trial:
+        if not exposed and units in self._trials:
+            return self._trials[units]
+        trial = self.bench.trial(units, purpose, exposed)
+        self.anything_ran |= trial.outputs is not None
+        if trial.failed and self.plan.on_failure:
+            self.plan.on_failure(self.bench.subgraph(trial))
+        if not trial.failed:
+            trial.program = trial.content = None
+        return trial if exposed else self._trials.setdefault(units, trial)
+
+    def _shrink(self, start: Trial) -> None:
+        def fails(units: Units) -> bool:
+            trial = self._trial(units, "search")
+            same = trial.failed and trial.symptom == start.symptom
+            if same and (self.best is None or len(units) < len(self.best.units)):
+                self.best = trial
+            return same
+
+        self.best = start
+        self.culprits.append(self._trials[STRATEGIES[self.plan.strategy](start.units, fails)])
+        self.best = None
+
+    def _without_culprits(self, units: Units) -> Units:
+        gone = {unit for trial in self.culprits for unit in trial.units}
+        if self.bench.accumulate:
+            # All that follows a culprit inherits its error.
+            tainted = {value for unit in gone for value in unit.outputs}
+            for unit in self.dissection.units:
+                if any(tainted.intersection(node.inputs) for node in unit.nodes):
+                    gone.add(unit)
+                    tainted.update(unit.outputs)
+        return tuple(unit for unit in units if unit not in gone)
+
+    def _look_inside(self, whole: Trial) -> None:
+        dissection, expose = self.dissection, self.plan.expose
+        chosen = [
+            unit
+            for unit in whole.units
+            if (
+                not dissection.is_view(unit)
+                if isinstance(expose, bool)
+                else any(dissection.matches(unit, p) for p in expose)
+            )
+        ]
+        is_same = dissection.cut(whole.units, chosen).outputs == whole.cut.outputs
+        inside = whole if is_same else self._trial(whole.units, "values exposed", chosen)
+        if inside.outputs is None:
+            reason = inside.message.partition("\n")[0]
+            self.notes.append(
+                f"Inner values could not be exposed, so only outputs were judged ({inside.kind}: {reason})."
+            )
+            return
+        self.exposed = inside.judged
+        self._compare_results(whole, inside)
+        if self.exposing_changed_result and not whole.failed:
+            return
+        for judged in (each for each in inside.judged if each.failed):
+            if self.culprits and not self.plan.find_all:
+                self.notes.append("More exposed values are wrong. find_all=True, or --all, follows them too.")
+                break
+            suspects = self._without_culprits(whole.units)
+            if not any(judged.value in unit.outputs for unit in suspects):
+                continue
+            alone = self._trial(
+                tuple(u for u in suspects if set(u.operators) & set(judged.nodes)), "suspect alone"
+            )
+            if alone.kind == WRONG:
+                self._shrink(alone)
+            elif not whole.failed:
+                self.doubts.append(
+                    f"The exposed value {judged.value} is wrong in the graph, but not when cut out."
+                )
+        if self.culprits and not whole.failed:
+            self.notes.append("At the model's outputs this fault is smaller than rounding could be.")
+
+    def _compare_results(self, whole: Trial, inside: Trial) -> None:
+        assert whole.outputs is not None and inside.outputs is not None
+        pairs = {name: (inside.outputs[name], each) for name, each in whole.outputs.items()}
+        inputs = {name: self.dissection.values[name] for name in whole.cut.inputs}
+        moved = [
+            self.bench.judge.one(name, exposed, inputs, plain)
+            for name, (exposed, plain) in pairs.items()
+            if exposed.shape == plain.shape and not compare(exposed, plain).is_exact
+        ]
+        self.exposing_changed_result = any(each.failed for each in moved)
+        if self.exposing_changed_result:
+            size = number(max(each.rel_l2 or 0 for each in moved))
+            self.notes.append(
+                f"Exposing inner values changed the final result by {size}, more than rounding explains: it may "
+                "have undone a fusion, so those values are not the ones of your program."
+            )
+
+    def _try_as_exported(self) -> None:
+        """Subgraphs have fixed sizes and no buffers, which could hide a fault."""
+        dissection = self.dissection
+        differs = dissection.subject.exported.range_constraints or dissection.is_stateful
+        if differs and self._can_run_as_exported():
+            trial = self.bench.as_exported("as exported")
+            if trial.failed:
+                self.culprits.append(trial)
+                self.notes.append(
+                    "The program fails as it was exported, but not with fixed sizes and its buffers as inputs. "
+                    "The fault lies in dynamic sizes or in a buffer's initial value, and cannot be shrunk."
+                )
+
+    def _can_run_as_exported(self) -> bool:
+        dissection = self.dissection
+        has_choices = any(
+            picks_positions(node)
+            for node in dissection.graph.nodes
+            if node.outputs[-1] not in dissection.returned
+        )
+        return dissection.is_fresh and len(self.units) == len(dissection.units) and not has_choices
+
+    def _check_that_anything_runs(self) -> None:
+        """A broken pass or an absent device fails every subgraph, and would convict the first node."""
+        blamed = {node.base_op for unit in self.culprits[0].units for node in unit.operators}
+        inputs = (torch.ones(1, 4),)
+        program = torch.export.export(torch.nn.Tanh() if "relu" in blamed else torch.nn.ReLU(), inputs)
+        control = Trial("control", (), Cut([], [], []), PASS, program=program, inputs=list(inputs))
+        try:
+            self.bench.run(control, self.bench.lowering)
+        except RunError as error:
+            raise InspectorError(
+                f"Even a program of one activation fails ({error.kind}), so no node is to blame. Check the "
+                f"lowering and the runner.\n{error}"
+            ) from error
+        self.bench.on_trial(control)
+
+    def _try_way_round(self) -> None:
+        lowering, units = self.bench.lowering, [unit for trial in self.culprits for unit in trial.units]
+        partitioners = lowering.partitioners(lowering.partitioner)
+        if not units or not partitioners or self.culprits[0].is_as_exported:
+            return
+        changed = dataclasses.replace(
+            lowering, compile_specs=None, partitioner=keep_off(partitioners, self.dissection.roots(units))
+        )
+        purpose = f"{counted(len(units), 'node')} kept off"
+        if self._can_run_as_exported():
+            self.way_round = self.bench.as_exported(purpose, changed)
+        else:
+            self.way_round = dataclasses.replace(self.bench, lowering=changed).trial(self.units, purpose)

@@ -1,0 +1,188 @@
+"""Lowers one subgraph, runs it and judges it."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+
+from inspector.errors import InspectorError
+from inspector.formats.captured_runs import CapturedRun
+from inspector.lab.isolation import RunError
+from inspector.lab.lower import Lowering
+from inspector.lab.minimizer.dissection import Cut, Unit
+from inspector.lab.minimizer.judge import Judge, Judged
+from inspector.lab.prepare import summary, with_own_tensors
+from inspector.lab.runners import Device
+
+PASS, WRONG, LOWERING_ERROR, NOT_TRIED = "pass", "wrong result", "lowering error", "not tried"
+
+
+@dataclass(frozen=True)
+class Subgraph:
+    """What `on_failure` receives. `kind` is "wrong result", "lowering error", "run error", "crash" or "hang"."""
+
+    aten_nodes: list[str]
+    kind: str
+    message: str
+    program: ExportedProgram | None = field(repr=False)
+    device_inputs: list[Any] = field(repr=False)
+    reference_inputs: list[Any] = field(repr=False)
+    device_outputs: list[Any] | None = field(repr=False)
+    reference_outputs: list[Any] = field(repr=False)
+
+
+@dataclass(eq=False)
+class Trial:
+    purpose: str
+    units: tuple[Unit, ...]
+    cut: Cut
+    kind: str = NOT_TRIED
+    message: str = ""
+    seconds: float = 0.0
+    is_as_exported: bool = False
+    judged: list[Judged] = field(default_factory=list)
+    program: ExportedProgram | None = None
+    content: bytes | None = None
+    inputs: list[Any] = field(default_factory=list)
+    outputs: dict[str, Any] | None = None
+
+    @property
+    def failed(self) -> bool:
+        return self.kind not in (PASS, NOT_TRIED)
+
+    @property
+    def worst(self) -> Judged | None:
+        return max(self.judged, key=lambda each: (each.failed, each.rel_l2 or 0), default=None)
+
+    @property
+    def symptom(self) -> tuple[str, ...]:
+        """What stays the same as a failing graph shrinks. A cut can cause an error of its own."""
+        if self.kind == LOWERING_ERROR:
+            cause = self.message.rpartition("Caused by ")[2].partition("\n")[0]
+            return self.kind, re.sub(r"[^A-Za-z]", "", cause)[:48]
+        return self.kind, *re.findall(r"in operator (\S+)", self.message)[:1]
+
+
+@dataclass
+class Bench:
+    judge: Judge
+    lowering: Lowering
+    device: Device
+    accumulate: bool
+    on_trial: Callable[[Trial], None]
+    # The device's own results, which stand in for the reference's as inputs where error accumulates.
+    _earlier: dict[str, Any] = field(default_factory=dict)
+
+    def trial(self, units: Sequence[Unit], purpose: str, exposed: Sequence[Unit] = ()) -> Trial:
+        dissection = self.judge.dissection
+        trial = Trial(purpose, tuple(units), dissection.cut(units, exposed))
+        if self.accumulate and not self._compute_earlier(trial):
+            trial.message = "The device cannot compute this subgraph's inputs."
+            return trial
+        values = dissection.values | self._earlier
+        trial.inputs = [dissection.as_on_device(values[name]) for name in trial.cut.inputs]
+        try:
+            trial.program = dissection.export(trial.cut)
+        except Exception as error:
+            trial.message = f"The subgraph cannot be exported: {summary(error)}"
+            return trial
+        return self._finish(trial, self.lowering)
+
+    def as_exported(self, purpose: str, lowering: Lowering | None = None) -> Trial:
+        """The user's own program, with its dynamic sizes and its buffers."""
+        dissection = self.judge.dissection
+        cut = Cut(list(dissection.graph.nodes), [], dissection.returned)
+        trial = Trial(
+            purpose, tuple(dissection.units), cut, inputs=dissection.subject.inputs, is_as_exported=True
+        )
+        trial.program = dissection.subject.exported
+        return self._finish(trial, lowering or self.lowering)
+
+    def _compute_earlier(self, trial: Trial) -> bool:
+        dissection = self.judge.dissection
+        missing = {name for name in trial.cut.inputs if name in dissection.graph.producers} - set(
+            self._earlier
+        )
+        if missing:
+            cone = set(dissection.graph.cone(missing))
+            before = [unit for unit in dissection.units if cone.intersection(unit.operators)]
+            self.trial(
+                before, "earlier results", [unit for unit in before if missing.intersection(unit.outputs)]
+            )
+        return missing <= set(self._earlier)
+
+    def _finish(self, trial: Trial, lowering: Lowering) -> Trial:
+        start = time.perf_counter()
+        try:
+            outputs = self.run(trial, lowering)
+        except RunError as error:
+            trial.kind, trial.message = error.kind, str(error)
+        else:
+            self._judge(trial, outputs)
+        trial.seconds = time.perf_counter() - start
+        self.on_trial(trial)
+        return trial
+
+    def run(self, trial: Trial, lowering: Lowering) -> list[Any]:
+        assert trial.program is not None
+        method = self.judge.dissection.subject.method
+        try:
+            result = lowering({method: with_own_tensors(trial.program)}, record=False)
+        except InspectorError:
+            raise
+        except Exception as error:
+            raise RunError(LOWERING_ERROR, summary(error)) from error
+        content = getattr(result, "buffer", result)
+        if not isinstance(content, bytes | bytearray):
+            raise InspectorError(
+                f"lower= returned a {type(result).__name__}. Return a program manager, or a .pte's bytes."
+            )
+        if getattr(result, "_tensor_data", None):
+            raise InspectorError(
+                "The lowered program keeps its weights in a .ptd. Minimize without external constants."
+            )
+        trial.content = bytes(content)
+        return self.device.run(trial.content, [CapturedRun(method, tuple(trial.inputs))])[0]
+
+    def _judge(self, trial: Trial, outputs: Sequence[Any]) -> None:
+        names, values = trial.cut.outputs, self.judge.dissection.values
+        if len(outputs) < len(names):
+            raise InspectorError(
+                f"The runner returned {len(outputs)} outputs for {len(names)}. Return all, in order."
+            )
+        # Inputs that a method writes to come first among its outputs.
+        returned = zip(names, outputs[len(outputs) - len(names) :], strict=True)
+        trial.outputs = {name: each for name, each in returned if isinstance(values.get(name), torch.Tensor)}
+        if self.accumulate:
+            self._earlier |= {name: each for name, each in trial.outputs.items() if name not in self._earlier}
+            trial.judged = [self.judge.one(name, each, {}) for name, each in trial.outputs.items()]
+        else:
+            trial.judged = self.judge.own_errors(trial.outputs, trial.cut.inputs)
+        worst = trial.worst
+        unjudged = next((each for each in trial.judged if each.rel_l2 is None), None)
+        trial.kind = WRONG if worst and worst.failed else NOT_TRIED if unjudged else PASS
+        reason = worst if trial.failed else unjudged
+        trial.message = (reason.finding or "") if reason else ""
+
+    def subgraph(self, trial: Trial) -> Subgraph:
+        dissection = self.judge.dissection
+
+        def copies(names: Sequence[str], values: Mapping[str, Any]) -> list[Any]:
+            return [dissection.as_on_device(values[name]) for name in names if name in values]
+
+        return Subgraph(
+            dissection.names(trial.units),
+            trial.kind,
+            trial.message,
+            trial.program,
+            trial.inputs,
+            copies(trial.cut.inputs, dissection.values) or trial.inputs,
+            None if trial.outputs is None else list(trial.outputs.values()),
+            copies(trial.cut.outputs, dissection.values),
+        )

@@ -1,0 +1,83 @@
+"""Folders that are written again and again. A list of digests says which files in them are ours to replace."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from inspector.errors import InspectorError
+from inspector.formats.captured_runs import digest, is_captured_runs
+from inspector.formats.source import open_source
+from inspector.formats.torch_file import read_torch_file
+from inspector.views.output import write_whole
+
+
+def saved(value: Any, save: Any = torch.save) -> bytes:
+    content = io.BytesIO()
+    save(value, content)
+    return content.getvalue()
+
+
+@dataclass(frozen=True)
+class OwnFolder:
+    """`listing` names the JSON or torch file whose `files` has the digests. `writer` names us in errors."""
+
+    path: Path
+    listing: str
+    writer: str
+
+    def check(self, names: Iterable[str]) -> None:
+        if self.path.exists() and not self.path.is_dir():
+            raise InspectorError(f"{self.path} is a file. Choose a folder.")
+        own = self._own_files()
+        for path in (self.path / name for name in (*names, self.listing)):
+            if path.exists() and path not in own:
+                raise InspectorError(
+                    f"{path} is not a file that {self.writer} wrote, or has changed since, and would be lost. "
+                    "Move it, or choose another folder."
+                )
+
+    def write(self, contents: Mapping[str, bytes], document: Mapping[str, Any]) -> list[Path]:
+        """Replaces what was written before. The listing goes first, so that an interrupted write can be repeated."""
+        listed = {**document, "files": {name: digest(content) for name, content in contents.items()}}
+        listing = json.dumps(listed, indent=1).encode() if self.listing.endswith(".json") else saved(listed)
+        for path in self._own_files():
+            try:
+                path.unlink()
+            except OSError as error:
+                raise InspectorError(
+                    f"{path} cannot be replaced: {error.strerror}. Choose another folder."
+                ) from None
+            if path.parent != self.path:
+                with contextlib.suppress(OSError):
+                    path.parent.rmdir()
+        return [
+            write_whole(self.path / name, data) for name, data in {self.listing: listing, **contents}.items()
+        ]
+
+    def _own_files(self) -> list[Path]:
+        try:
+            source = open_source(self.path / self.listing)
+            document = read_torch_file(source) if is_captured_runs(source) else json.loads(bytes(source.data))
+            digests = dict(document["files"]) if str(document["format"]).startswith("etinspect.") else None
+        except (InspectorError, ValueError, KeyError, TypeError):
+            return []
+        if digests is None:
+            return []
+        # Only what is really in the folder counts, wherever a name in the listing points.
+        present = [
+            *self.path.glob("*"),
+            *(each for each in self.path.glob("*/*") if not each.parent.is_symlink()),
+        ]
+        listed = {
+            path: digests.get(path.relative_to(self.path).as_posix()) for path in present if path.is_file()
+        }
+        own = [path for path, known in listed.items() if known and digest(open_source(path).data) == known]
+        return [*own, self.path / self.listing]

@@ -1,0 +1,173 @@
+import json
+import re
+import subprocess
+import sys
+from importlib import metadata
+
+import pytest
+import torch
+from torch import nn
+
+import inspector
+from tests.support import models
+from tests.support.faulty_passes import Refuses, WrongActivation, WrongFusion, tower
+from tests.support.report_content import readable_text
+
+HAS_KNOWN_FAULTS = metadata.version("executorch").startswith("1.5.1")
+
+
+def minimize_tower(layers, fault, **options):
+    return inspector.minimize(*tower(layers), partitioner="xnnpack", transform_passes=[fault], **options)
+
+
+@pytest.fixture(scope="module")
+def two_faults(tmp_path_factory):
+    folder, seen = tmp_path_factory.mktemp("reproduction"), []
+    fault = WrongActivation(["0.gate", "2.gate"])
+    return minimize_tower(3, fault, find_all=True, out=folder, on_failure=seen.append), folder, seen
+
+
+def test_exposed_values_lead_to_two_independent_culprits(two_faults):
+    result, _, seen = two_faults
+    assert (result.verdict, result.exposing_changed_result) == ("diverged", False)
+    assert result.culprits.aten_nodes.tolist() == [["sigmoid"], ["sigmoid_2"]]
+    assert result.culprits.module.tolist() == ["0.gate", "2.gate"]
+    assert all("faulty_passes.py:" in each for each in result.culprits.source)
+    assert result.exposed.query("status == 'fail'").module.tolist() == ["0.gate", "2.gate"]
+    assert result.lowerings == len(result.trials) <= 6
+    assert result.keeping_off_helps is False
+    last = next(each for each in seen if each.aten_nodes == ["sigmoid_2"])
+    torch.testing.assert_close(last.device_outputs[0], last.device_inputs[0].relu())
+    torch.testing.assert_close(last.reference_outputs[0], last.reference_inputs[0].sigmoid())
+
+
+def test_the_reproduction_fails_without_this_project_and_passes_without_the_pass(two_faults, tmp_path):
+    folder = two_faults[1] / "culprit_2"
+    source = (folder / "reproduce.py").read_text()
+    driver = (
+        "import sys\n"
+        "sys.modules['inspector'] = sys.modules['tests'] = None\n"
+        f"sys.path.insert(0, {str(folder)!r})\n"
+        "import reproduce\n"
+        "before = reproduce.main()\n"
+        "reproduce.PASSES.clear()\n"
+        "print('STATUS', before, reproduce.main())\n"
+    )
+    done = subprocess.run(
+        [sys.executable, "-B", "-c", driver], cwd=tmp_path, capture_output=True, text=True, check=False
+    )
+    assert "STATUS 1 0" in done.stdout, done.stderr + source
+    assert inspector.verify(folder / "minimal.bpte").status.tolist() == ["fail"]
+    assert re.search(r"aten\.sigmoid(?s:.*)executorch \d", (folder / "report.md").read_text())
+
+
+def test_the_report_shows_the_search(two_faults, tmp_path):
+    text = readable_text(two_faults[0].report(tmp_path / "search.html", source=False).read_text())
+    assert "values exposed" in text and "sigmoid_2" in text and "faulty_passes.py" not in text
+
+
+def test_a_fault_that_needs_a_fused_pair_is_reduced_to_the_pair():
+    result = minimize_tower(2, WrongFusion(["1.gate"]))
+    assert result.culprits.aten_nodes.tolist() == [["linear_1", "sigmoid_1"]]
+    assert result.exposing_changed_result and "fusion" in result.notes[0]
+
+
+def test_an_operator_that_raises_is_a_finding_of_its_own_kind():
+    result = minimize_tower(2, Refuses(["1.gate"]))
+    assert result.culprits[["aten_nodes", "kind"]].values.tolist() == [[["sigmoid_1"], "lowering error"]]
+    assert "this sigmoid is not supported" in result.culprits.message[0]
+
+
+def test_a_lowering_that_always_fails_convicts_no_node():
+    with pytest.raises(inspector.InspectorError, match="no node is to blame"):
+        inspector.minimize(*tower(1), lower=lambda program: 1 / 0)
+
+
+def test_skipping_a_range_and_the_user_s_comparison():
+    fault = WrongActivation(["0.gate", "2.gate"])
+    result = minimize_tower(3, fault, start="1", skip="2.gate", expose=False)
+    assert (result.verdict, result.notes) == ("match", ["Only 5 of 9 nodes were searched."])
+    lenient = minimize_tower(
+        1, fault, expose=False, tolerance=lambda device, reference: device.isfinite().all()
+    )
+    assert lenient.verdict == "match"
+    with pytest.raises(inspector.InspectorError, match="'nothing' matches no"):
+        minimize_tower(1, fault, skip="nothing")
+
+
+def test_names_are_those_of_the_user_s_graph_where_it_writes_in_place():
+    model = nn.Sequential(nn.Linear(4, 4), nn.ReLU(inplace=True), nn.Flatten(0), nn.Sigmoid(), nn.Sigmoid())
+    result = inspector.minimize(model, torch.randn(2, 4), transform_passes=[WrongActivation(["4"])])
+    assert result.exposed.aten_nodes.sum() == ["linear", "relu_", "sigmoid", "sigmoid_1"]
+    assert result.nodes_to_keep_off == ["sigmoid_1"]
+
+
+def test_an_interrupt_returns_the_best_so_far():
+    def interrupt(subgraph):
+        if len(subgraph.aten_nodes) < 3:
+            raise KeyboardInterrupt
+
+    result = minimize_tower(
+        2, WrongActivation(["0.gate"]), expose=False, end="linear_1", on_failure=interrupt
+    )
+    assert (result.verdict, result.culprits.minimal.tolist()) == ("diverged", [False])
+    assert "sigmoid" in result.culprits.aten_nodes[0] and "interrupted" in result.notes[-1]
+
+
+def test_accumulating_feeds_each_side_its_own_results():
+    seen = []
+    model = nn.Sequential(nn.Sigmoid(), Enlarge())
+    # Near 0.66 a ReLU is close to a sigmoid, so the fault passes until later nodes enlarge it.
+    inputs = (torch.linspace(0.65, 0.67, 8),)
+    result = inspector.minimize(
+        model,
+        inputs,
+        transform_passes=[WrongActivation(["0"])],
+        accumulate=True,
+        tolerance=0.05,
+        on_failure=seen.append,
+    )
+    assert result.culprits.aten_nodes.tolist() == [["sub"]]
+    torch.testing.assert_close(seen[-1].device_inputs[0], inputs[0])
+    torch.testing.assert_close(seen[-1].reference_inputs[0], inputs[0].sigmoid())
+
+
+class Enlarge(nn.Module):
+    def forward(self, x):
+        return x - 0.66
+
+
+@pytest.mark.parametrize(
+    ("name", "quantizer"), [("convnet", "int8"), ("oddities", None), ("cache", None), ("branches", None)]
+)
+def test_a_healthy_model_gives_no_finding(name, quantizer):
+    torch.manual_seed(0)
+    model, inputs, options = models.EXAMPLES[name]()
+    inputs = (inputs, options.pop("kwargs", {}))
+    result = inspector.minimize(
+        model, inputs, partitioner=quantizer and "xnnpack", quantizer=quantizer, **options
+    )
+    assert (result.verdict, result.notes) == ("match", [])
+    assert len(result.exposed) > 3 and result.lowerings <= 3
+
+
+@pytest.mark.skipif(not HAS_KNOWN_FAULTS, reason="these are faults of ExecuTorch 1.5.1")
+@pytest.mark.parametrize("name", ["gelu_tanh", "flip_channels_last", "layer_norm_large_mean"])
+def test_real_faults_are_found_from_the_record_alone(command, samples, tmp_path, name):
+    folder = samples / "runtime-faults" / name
+    truth = json.loads((folder / "truth.json").read_text())
+    done = command(
+        "minimize",
+        folder / "model.etrecord",
+        "--backend",
+        truth["backend"],
+        "--out",
+        tmp_path,
+        "--json",
+        tmp_path / "a.json",
+    )
+    document = json.loads((tmp_path / "a.json").read_text())
+    assert (done.exit_code, document["verdict"]) == (1, "diverged")
+    assert [each["aten_nodes"] for each in document["culprits"]] == [truth["culprits"]]
+    assert document["keep_off"] == ({"nodes": ["gelu"], "outcome": "pass"} if name == "gelu_tanh" else None)
+    assert (tmp_path / "reproduce.py").exists()
