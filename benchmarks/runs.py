@@ -105,6 +105,8 @@ def prepare(name: str) -> Path:
         built = _build(model)
         subject, runs, faulty = _lower(built, model, backend)
         subject.write(folder, runs)
+        if len(runs) > 1:
+            subject.write(folder / "first", runs[:1])
         if faulty:
             subject.write(OUT / f"{name}-faulty", runs, faulty)
         weights = sum(each.nbytes for each in built.model.parameters())

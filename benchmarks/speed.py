@@ -21,13 +21,20 @@ RUNS = Path(__file__).parent / "out" / "runs"
 DEFAULT = ("resnet18-xnnpack", "resnet18-portable", "minilm-xnnpack", "minilm-portable", "distilgpt2-xnnpack")
 SYNTHETIC = ("chain500-portable", "chain5000-portable", "wide400-portable", "wide4000-portable")
 INCUMBENT = """
-import sys
+import os, sys, threading
+def give_up():
+    print(f"not done after {sys.argv[2]} s", file=sys.stderr, flush=True)
+    os._exit(1)
+timer = threading.Timer(float(sys.argv[2]), give_up)
+timer.daemon = True
+timer.start()
 from executorch.devtools import Inspector
 folder = sys.argv[1]
 Inspector(
     folder + "/run.etdp", etrecord=folder + "/model.etrecord", debug_buffer_path=folder + "/run.bin"
 ).calculate_numeric_gap("MSE")
 """
+PATIENCE_SECONDS = 60
 COMMAND = (sys.executable, "-m", "inspector")
 
 
@@ -42,8 +49,9 @@ def row(name: str, torch_seconds: float, ours_only: bool) -> list[str]:
         subprocess.run([sys.executable, "-m", "benchmarks.runs", name], check=True, capture_output=True)
     facts = json.loads((folder / "floor.json").read_text())
     floor = torch_seconds + facts["forward_seconds"]
-    # The incumbent compares one run, so both get the first. Exit status 0 means that it matched.
-    seconds, megabytes = median(*COMMAND, "diff", folder, "--run", 0)
+    # The incumbent refuses a dump whose runs differ, so both get the first run alone.
+    folder = folder / "first" if (folder / "first").exists() else folder
+    seconds, megabytes = median(*COMMAND, "diff", folder)
     cells = [
         name,
         f"{facts['weight_bytes'] / 1e6:.0f} MB",
@@ -53,7 +61,7 @@ def row(name: str, torch_seconds: float, ours_only: bool) -> list[str]:
     if ours_only:
         return cells
     try:
-        theirs, their_megabytes = measure(sys.executable, "-c", INCUMBENT, folder)
+        theirs, their_megabytes = measure(sys.executable, "-c", INCUMBENT, folder, PATIENCE_SECONDS)
     except ChildProcessError as error:
         return [*cells, f"fails: {str(error).strip().splitlines()[-1][:120]}", ""]
     return [*cells, f"{theirs:.1f} s, {their_megabytes:.0f} MB", f"{theirs / seconds:.1f}"]

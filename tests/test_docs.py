@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+import inspector
+
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -29,3 +31,12 @@ def test_the_examples_run(page, demo_folder, tmp_path, monkeypatch):
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("name", inspector.__all__)
+def test_the_reference_lists_every_public_name(name):
+    reference = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    assert f"`{name}" in reference
+    if isinstance(kind := getattr(inspector, name), type) and not issubclass(kind, Exception):
+        section = reference.split(f"## `{name}`")[1].split("\n## ")[0]
+        assert [each for each in dir(kind) if each[0] != "_" and not re.search(f"`{each}[`(]", section)] == []
