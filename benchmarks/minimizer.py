@@ -1,5 +1,6 @@
 """How many lowerings the minimizer needs on larger models: python -m benchmarks.minimizer [CASE...]."""
 
+import gc
 import math
 import sys
 import time
@@ -8,7 +9,7 @@ import torch
 from torch import nn
 
 import inspector
-from tests.support.faulty_passes import Refuses, WrongActivation, WrongFusion, tower
+from tests.support.faulty_passes import ATEN, Refuses, WrongActivation, WrongFusion, module_of, tower
 from tests.support.models import Block
 
 LAYERS = 34
@@ -39,6 +40,12 @@ class Residual(nn.Module):
         return (x + self.second(self.first(x).relu())).relu()
 
 
+class AddsTwice(WrongActivation):
+    def call_operator(self, op, args, kwargs, meta):
+        wrong = op == ATEN.add.Tensor and module_of(meta.data) in self.modules
+        return super().call_operator(op, (args[0], args[0]) if wrong else args, kwargs, meta)
+
+
 def planted(fault, **options):
     return lambda: (*tower(LAYERS), {"transform_passes": [fault], **options})
 
@@ -64,14 +71,15 @@ CASES = {
     "raises": (planted(Refuses(["21.gate"])), [["sigmoid_21"]]),
     "pair": (planted(WrongFusion(["21.gate"])), [["linear_21", "sigmoid_21"]]),
     "tanh-gelu": (transformer(TanhBlock), [["gelu_1"]]),
+    "int8": (residual_network(quantizer="int8", transform_passes=[AddsTwice(["5"])]), [["add_3", "relu_7"]]),
     "healthy": (transformer(Block), []),
     "healthy-dynamic-int8": (lambda: (*transformer(Block)()[:2], {"quantizer": "int8-dynamic"}), []),
-    "healthy-convolutions": (residual_network(), []),
     "healthy-int8": (residual_network(quantizer="int8"), []),
 }
 
 
 def main():
+    gc.set_threshold(200_000)
     print("| Case | Nodes | Found | Right | Lowerings | Bound | Seconds |\n|---|---|---|---|---|---|---|")
     for name in sys.argv[1:] or CASES:
         torch.manual_seed(0)

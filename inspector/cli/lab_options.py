@@ -33,7 +33,7 @@ def lowering_options(command: Command) -> Command:
             "--inputs",
             metavar="[METHOD=]F[,F]",
             multiple=True,
-            help="One run's inputs: .pt, .npy, .npz or .safetensors. Repeat for each run. Default: the model's own.",
+            help="One run's inputs: .pt, .npy, .npz or .safetensors. Repeat for each run.",
         ),
     )
 
@@ -50,7 +50,7 @@ runner_option = click.option(
     "--run",
     "runner",
     metavar="COMMAND",
-    help="Runs a program on your device. It may use {program}, {inputs}, {input_files}, {outputs} and {method}.",
+    help="Runs a program on your device. Fields: {program} {inputs} {input_files} {outputs} {method}.",
 )
 
 

@@ -71,7 +71,8 @@ def minimize(model: str, **given: Any) -> None:
     click.echo(minimize_text(result.to_dict(), with_notes=False))
     if given["out"] and result.verdict == "diverged":
         click.echo(
-            f"\nReproduce it: python {given['out'] / 'reproduce.py'}\nReport it:    {given['out'] / 'report.md'}"
+            f"\nReproduce it: python {given['out'] / 'reproduce.py'}"
+            f"\nReport it:    {given['out'] / 'report.md'}"
         )
     warn(result.notes)
     if given["json_path"]:

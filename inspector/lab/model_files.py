@@ -47,7 +47,8 @@ def load_exported(path: str | os.PathLike[str]) -> ExportedProgram:
                 return torch.export.load(stream)
         except Exception as error:
             raise InspectorError(
-                f"{name} cannot be loaded ({summary(error)}). Export it with this torch, or import its operators."
+                f"{name} cannot be loaded ({summary(error)}). "
+                "Export it with this torch, or import its operators."
             ) from error
 
 
@@ -59,7 +60,7 @@ def load_run(program: ExportedProgram, paths: Sequence[str]) -> Any:
         isinstance(v, torch.Tensor | int | float | None) for v in leaves
     ):
         raise InspectorError(
-            f"{', '.join(paths)}: the method takes {spec.num_leaves} inputs, and these are not that many tensors or "
-            "numbers. Pass .pt, .npy, .npz or .safetensors files."
+            f"{', '.join(paths)}: the method takes {spec.num_leaves} tensors or numbers, and these "
+            "are not that. Pass .pt, .npy, .npz or .safetensors files."
         )
     return pytree.tree_unflatten(leaves, spec)

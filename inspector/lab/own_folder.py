@@ -1,4 +1,4 @@
-"""Folders that are written again and again. A list of digests says which files in them are ours to replace."""
+"""Folders that are written again. A list of digests says which files in them are ours to replace."""
 
 from __future__ import annotations
 
@@ -40,12 +40,12 @@ class OwnFolder:
         for path in (self.path / name for name in (*names, self.listing)):
             if path.exists() and path not in own:
                 raise InspectorError(
-                    f"{path} is not a file that {self.writer} wrote, or has changed since, and would be lost. "
-                    "Move it, or choose another folder."
+                    f"{path} is not a file that {self.writer} wrote, or has changed since, "
+                    "and would be lost. Move it, or choose another folder."
                 )
 
     def write(self, contents: Mapping[str, bytes], document: Mapping[str, Any]) -> list[Path]:
-        """Replaces what was written before. The listing goes first, so that an interrupted write can be repeated."""
+        """The listing goes first, so that an interrupted write can be repeated."""
         listed = {**document, "files": {name: digest(content) for name, content in contents.items()}}
         listing = json.dumps(listed, indent=1).encode() if self.listing.endswith(".json") else saved(listed)
         for path in self._own_files():

@@ -113,8 +113,9 @@ def _run_command(
     values = _read_outputs(outputs, plan)
     if len(values) != len(plan.outputs):
         raise InspectorError(
-            f"{words[0]} left {len(values)} outputs for the program's {len(plan.outputs)}. It must write output_0.bin, "
-            f"output_1.bin, ... (or .npy, .pt, or a dump with its debug buffer) to the folder {{outputs}}.{said}"
+            f"{words[0]} left {len(values)} outputs for the program's {len(plan.outputs)}. It must "
+            "write output_0.bin, output_1.bin, ... (or .npy, .pt, or a dump with its debug buffer) "
+            f"to the folder {{outputs}}.{said}"
         )
     return values
 

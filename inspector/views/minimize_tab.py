@@ -140,6 +140,6 @@ def _exposed(document: Document) -> Table:
         [Column("status", "Status", "status"), *_PLACE, *errors],
         sorted(document["exposed"], key=lambda row: row["status"] == "ok"),
         title="Inner values, exposed as outputs",
-        caption=f"Each against a replay from the device's values before it. Exposing them {changed} the final result.",
+        caption=f"Each is replayed from the values before it. Exposing them {changed} the final result.",
         group="Inner values",
     )

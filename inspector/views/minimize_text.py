@@ -26,8 +26,8 @@ def way_round_text(document: Document) -> str | None:
     if tried["outcome"] == "pass":
         return f"The way round, verified: lower with inspector.keep_off(partitioner, {tried['nodes']!r})."
     return (
-        f"Keeping {short_list(tried['nodes'])} off the backend does not help ({tried['outcome']}): the fault is in "
-        "a pass or a portable kernel, or there is another culprit."
+        f"Keeping {short_list(tried['nodes'])} off the backend does not help ({tried['outcome']}): "
+        "the fault is in a pass or a portable kernel, or there is another culprit."
     )
 
 

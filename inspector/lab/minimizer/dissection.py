@@ -25,6 +25,7 @@ from inspector.replay.operators import UnknownOperatorError, find_operator, is_r
 from inspector.replay.tensors import dtype_name
 
 _CLAMPS = ("relu", "relu6", "hardtanh", "clamp")
+_CONTROL_FLOW = "control_flow"
 _CASTS = ("to", "_to_copy", "type_as")
 
 
@@ -121,7 +122,10 @@ class Dissection:
         if isinstance(node.target, torch._ops.OpOverload):
             op, names = str(node.target), [each.name for each in node.target._schema.arguments]
         else:
-            op, names = f"opaque.{getattr(node.target, '__name__', node.name)}.default", [""] * len(node.args)
+            op, names = (
+                f"{_CONTROL_FLOW}.{getattr(node.target, '__name__', node.name)}.default",
+                [""] * len(node.args),
+            )
         args = [*zip(names, node.args, strict=False), *node.kwargs.items()]
         modules = node.meta.get("nn_module_stack") or {}
         metadata = {
@@ -253,9 +257,11 @@ class Dissection:
         results = [self.evaluator.node(n, self.values.get) for n in unit.operators if is_random(n.op)]
         return any(isinstance(each, Missing) and each.unknowable for each in pytree.tree_leaves(results))
 
-    def is_view(self, unit: Unit) -> bool:
-        """Backends remove such nodes, and may refuse to return one tensor twice."""
+    def stays_hidden(self, unit: Unit) -> bool:
+        """Backends remove views, and the runtime reuses the memory of a branch's result."""
         node = unit.operators[-1]
+        if node.op.startswith(_CONTROL_FLOW):
+            return True
         copies = node.base_op in ("dropout", "clone") or (
             family_of(node) is Family.MOVES and "_copy" in node.op
         )

@@ -70,8 +70,8 @@ class Judge:
         floor = Floor(self.declared_epsilon)
         replayed = replay(floor)
         own = replayed[value] if reference is None else reference
-        if isinstance(own, Missing):
-            return Judged(value, nodes, False, finding=own.reason)
+        if isinstance(replayed[value], Missing):
+            return Judged(value, nodes, False, finding=replayed[value].reason)
         if producer and picked:
             position = producer.outputs.index(value)
             if is_equally_right(producer, position, replayed[picked[0]], device, own, 6 * floor.relative):
@@ -88,7 +88,10 @@ class Judge:
         else:
             allowance = floor.allowance(error)
             if not allowance.admits(error):
-                measured = measure(replay, {value: pair}, floor, in_delegate=self.in_delegate)
+                plain = grid.real(replayed[value]) if grid else replayed[value]
+                measured = measure(
+                    replay, {value: Compared(pair.device, plain, grid)}, floor, in_delegate=self.in_delegate
+                )
                 allowance = allowance.widened(measured[value])
             failed = not allowance.admits(error)
         finding = None

@@ -122,12 +122,12 @@ class Minimized:
 
     @property
     def keeping_off_helps(self) -> bool | None:
-        """Whether the model matched with those nodes kept off the backend. `None` where that was not tried."""
+        """Whether the model matched with those nodes kept off the backend. `None` if not tried."""
         tried = self._search.way_round
         return tried.kind == PASS if tried else None
 
     def save(self, out: str | os.PathLike[str]) -> Path:
-        """Writes the first culprit's reproduction to the folder, and further ones to `culprit_2` and on in it."""
+        """Writes the first culprit's reproduction, and further ones to the subfolders `culprit_N`."""
         folder, contents = reproduction_folder(out), {}
         with quietly(), explained("Writing the reproduction"):
             for index, (trial, row) in enumerate(zip(self._found, self._culprit_rows(), strict=True)):

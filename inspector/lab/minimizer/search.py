@@ -18,7 +18,7 @@ from inspector.lab.minimizer.dissection import Cut, Dissection, Unit
 from inspector.lab.minimizer.judge import Judged
 from inspector.lab.minimizer.strategies import STRATEGIES
 from inspector.lab.minimizer.trials import NOT_TRIED, PASS, WRONG, Bench, Subgraph, Trial
-from inspector.views.diff_text import counted, number
+from inspector.views.diff_text import number
 
 Units = tuple[Unit, ...]
 
@@ -115,7 +115,7 @@ class Search:
             unit
             for unit in whole.units
             if (
-                not dissection.is_view(unit)
+                not dissection.stays_hidden(unit)
                 if isinstance(expose, bool)
                 else any(dissection.matches(unit, p) for p in expose)
             )
@@ -164,8 +164,8 @@ class Search:
         if self.exposing_changed_result:
             size = number(max(each.rel_l2 or 0 for each in moved))
             self.notes.append(
-                f"Exposing inner values changed the final result by {size}, more than rounding explains: it may "
-                "have undone a fusion, so those values are not the ones of your program."
+                f"Exposing inner values changed the final result by {size}, more than rounding explains: "
+                "it may have undone a fusion, so those values are not the ones of your program."
             )
 
     def _try_as_exported(self) -> None:
@@ -177,7 +177,7 @@ class Search:
             if trial.failed:
                 self.culprits.append(trial)
                 self.notes.append(
-                    "The program fails as it was exported, but not with fixed sizes and its buffers as inputs. "
+                    "The program fails as it was exported, but not with fixed sizes and buffers as inputs. "
                     "The fault lies in dynamic sizes or in a buffer's initial value, and cannot be shrunk."
                 )
 
@@ -213,7 +213,7 @@ class Search:
         changed = dataclasses.replace(
             lowering, compile_specs=None, partitioner=keep_off(partitioners, self.dissection.roots(units))
         )
-        purpose = f"{counted(len(units), 'node')} kept off"
+        purpose = "culprits kept off"
         if self._can_run_as_exported():
             self.way_round = self.bench.as_exported(purpose, changed)
         else:

@@ -38,7 +38,10 @@ class Speller:
     def spell(self, value: Any) -> str:
         if type(value) in (list, tuple, set, frozenset):
             items = "".join(f"{self.spell(item)}, " for item in value)
-            forms = {list: f"[{items[:-2]}]", tuple: f"({items[:-2]}{',' * (len(value) == 1)})"}
+            forms: dict[type, str] = {
+                list: f"[{items[:-2]}]",
+                tuple: f"({items[:-2]}{',' * (len(value) == 1)})",
+            }
             return forms.get(type(value), f"{type(value).__name__}([{items[:-2]}])")
         if type(value) is dict:
             return "{" + ", ".join(f"{self.spell(k)}: {self.spell(v)}" for k, v in value.items()) + "}"

@@ -1,4 +1,4 @@
-"""Ways to shrink a sequence that fails. Each returns a part that `fails`, which should remember its answers."""
+"""Ways to shrink a sequence that fails. `fails` should remember its answers."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def growing_prefixes(items: tuple[T, ...], fails: Fails[T]) -> tuple[T, ...]:
 
 
 def _around(items: tuple[T, ...], seam: int, fails: Fails[T]) -> tuple[T, ...]:
-    """The fault needs items on both sides of the seam. Fused nodes are neighbors, so the search starts there."""
+    """The fault needs items on both sides of the seam, and fused nodes are near to it."""
     reach = 1
     while not fails(items[max(seam - reach, 0) : seam + reach]):
         reach *= 2

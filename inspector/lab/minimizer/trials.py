@@ -25,7 +25,7 @@ PASS, WRONG, LOWERING_ERROR, NOT_TRIED = "pass", "wrong result", "lowering error
 
 @dataclass(frozen=True)
 class Subgraph:
-    """What `on_failure` receives. `kind` is "wrong result", "lowering error", "run error", "crash" or "hang"."""
+    """What `on_failure` receives."""
 
     aten_nodes: list[str]
     kind: str
