@@ -11,7 +11,9 @@ from pathlib import PurePath
 from inspector.api.diff import Diff
 from inspector.api.run import Run
 from inspector.api.stages import stages_beside
+from inspector.diagnosis.result import DIVERGED
 from inspector.diagnosis.stages.names import FLOAT, stage_graphs
+from inspector.diagnosis.stages.result import DEVICE
 from inspector.errors import InspectorError
 from inspector.formats.exported import Graph
 from inspector.views.explorer_page import diagnosis_page, instructions_page, load_details
@@ -35,7 +37,9 @@ def content_of(subject: Run | Diff, tabs: Sequence[Tab] = ()) -> tuple[Page, Loa
         page = diagnosis_page(page, diff._diagnosis)
     elif run._files.record is not None:
         page = instructions_page(page, run._instructions, run._methods)
-    page = replace(page, tabs=[*page.tabs, *_standard_tabs(run, diff), *tabs])
+    warnings: list[str] = []
+    standard = [*_profile_tabs(run, diff), *_quantization_tabs(run), *_stages_tabs(run, diff, warnings)]
+    page = replace(page, tabs=[*page.tabs, *standard, *tabs], notes=[*warnings, *page.notes])
     return page, None if diff is None else partial(load_details, diff._diagnosis)
 
 
@@ -52,10 +56,6 @@ def _diff_or_obstacle(run: Run) -> tuple[Diff | None, str]:
         return None, str(error)
 
 
-def _standard_tabs(run: Run, diff: Diff | None) -> list[Tab]:
-    return [*_profile_tabs(run, diff), *_quantization_tabs(run), *_stages_tabs(run, diff)]
-
-
 def _quantization_tabs(run: Run) -> list[Tab]:
     def build() -> Tab:
         return cost_tab((run._latest_cost or run.quantization())._cost, linked=True)
@@ -68,9 +68,16 @@ def _quantization_tabs(run: Run) -> list[Tab]:
     return [_if_quick("Quantization", work < _QUICK_COST, build)] if graphs else []
 
 
-def _stages_tabs(run: Run, diff: Diff | None) -> list[Tab]:
+def _stages_tabs(run: Run, diff: Diff | None, warnings: list[str]) -> list[Tab]:
+    """Adds to `warnings`: the headline speaks of the device, which may faithfully run a broken graph."""
+
     def build() -> Tab:
         findings = (run._latest_stages or stages_beside(run, diff))._findings
+        warnings.extend(
+            f"The step {findings.title(step)} changes the model's results. See the Stages tab."
+            for step in findings.steps
+            if step.status == DIVERGED and step.after != DEVICE
+        )
         return stages_tab(findings, linked=True)
 
     if run._latest_stages:
@@ -99,8 +106,9 @@ def _if_quick(title: str, is_quick: bool, build: Callable[[], Tab]) -> Tab:
     )
     try:
         return build() if is_quick else Tab(title, [Text([how])])
-    except InspectorError as error:
-        return Tab(title, [Text([str(error)], tone="warning")])
+    except Exception as error:  # Nobody asked for this tab, so it must not cost them the others.
+        cause = str(error) if isinstance(error, InspectorError) else f"run.{name}() failed with {error!r}."
+        return Tab(title, [Text([cause], tone="warning")])
 
 
 def _profile_tabs(run: Run, diff: Diff | None) -> list[Tab]:

@@ -23,6 +23,10 @@ class _Quantizer(XNNPACKQuantizer):
 
     only = None
 
+    def transform_for_annotation(self, model):
+        # The original turns the integer in `positions + 0` into a float tensor, which breaks BERT.
+        return model
+
     def annotate(self, model):
         super().annotate(model)
         nodes = list(model.graph.nodes)

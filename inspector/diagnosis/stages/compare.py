@@ -113,6 +113,8 @@ class _Region:
     differences: list[Difference]
     old_nodes: list[Node]
     new_nodes: list[Node]
+    # True where the earlier graph's value was met, and then changed by something new.
+    is_addition: bool = False
 
 
 def _search(walk: Walk, outputs: Mapping[str, str]) -> tuple[list[_Region], list[str]]:
@@ -133,7 +135,7 @@ def _search(walk: Walk, outputs: Mapping[str, str]) -> tuple[list[_Region], list
         read = {name for node in new_nodes for name in node.inputs}
         region = next((r for r in regions if any(each.value in read for each in r.differences)), None)
         if region is None:
-            regions.append(region := _Region([], [], []))
+            regions.append(region := _Region([], [], [], is_addition=not old_nodes))
         region.differences.append(first)
         region.old_nodes += old_nodes or filter(None, [old.producers.get(first.expected)])
         region.new_nodes += new_nodes
@@ -202,6 +204,8 @@ def _change(region: _Region) -> str | None:
             if isinstance(value, int | float | str) and not isinstance(was, Ref) and value != was:
                 return f"Its {key} was {'the default' if was is None else repr(was)}, and is {value!r}."
     old_ops, new_ops = ([".".join(node.op.split(".")[:2]) for node in side] for side in (old, new))
+    if region.is_addition and len(region.differences) == 1:
+        return f"Its result goes through a new {_listed(new_ops)}." if new_ops else None
     if old_ops and set(old_ops) != set(new_ops):
         return f"The graph had {_listed(old_ops)} there, and has {_listed(new_ops)}."
     return None
