@@ -59,12 +59,12 @@ def minimize(model: str, **given: Any) -> None:
     MODEL is a .pt2, an ETRecord, or a folder that holds one.
     """
     from inspector.lab.minimizer.minimize import minimize as minimize_model
-    from inspector.lab.model_files import is_exported_file
+    from inspector.lab.model_files import is_offered_as_exported
     from inspector.views.minimize_text import minimize_text
 
     keywords = lab_options.lowering_keywords(given) | {name: given[name] for name in _AS_GIVEN}
     keywords["expose"] = not given["no_expose"] and (given["expose"] or True)
-    if is_exported_file(model) or model.endswith(".pt2"):
+    if is_offered_as_exported(model):
         result = minimize_model(*lab_options.load_model([model], given["inputs"]), **keywords)
     else:
         result = minimize_model(model, _runs(given["inputs"]), **keywords)

@@ -22,7 +22,7 @@ from inspector.replay.inputs import flat_leaves
 from inspector.replay.tensors import as_value
 
 
-def is_exported_file(path: str | os.PathLike[str]) -> bool:
+def _is_exported_file(path: str | os.PathLike[str]) -> bool:
     try:
         with zipfile.ZipFile(Path(path).expanduser()) as archive:
             return any(
@@ -33,9 +33,21 @@ def is_exported_file(path: str | os.PathLike[str]) -> bool:
         return False
 
 
+def is_offered_as_exported(path: str | os.PathLike[str]) -> bool:
+    """The name decides, not the content: a file that passes for a record must never be unpickled."""
+    if Path(path).suffix.lower() == ".pt2":
+        return True
+    if _is_exported_file(path):
+        raise InspectorError(
+            f"{Path(path).name} holds an exported program, and loading one can run code. "
+            "If you trust it, give it a name that ends in .pt2."
+        )
+    return False
+
+
 def load_exported(path: str | os.PathLike[str]) -> ExportedProgram:
     name = open_source(path).name
-    if not is_exported_file(path):
+    if not _is_exported_file(path):
         raise InspectorError(
             f"{name} is not an exported program. Pass the .pt2 that torch.export.save wrote."
         )

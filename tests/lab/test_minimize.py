@@ -83,6 +83,16 @@ def test_a_lowering_that_always_fails_convicts_no_node():
         inspector.minimize(*tower(1), lower=lambda program: 1 / 0)
 
 
+def test_an_exported_program_that_passes_for_a_record_is_not_unpickled(command, tmp_path, monkeypatch):
+    torch.export.save(torch.export.export(*tower(1)), tmp_path / "model.pt2")
+    disguised = (tmp_path / "model.pt2").rename(tmp_path / "model.etrecord")
+    monkeypatch.setattr(torch.export, "load", lambda *_: pytest.fail("the file was unpickled"))
+    done = command("minimize", disguised, "--backend", "xnnpack")
+    assert done.exit_code == 2 and "ends in .pt2" in done.stderr
+    with pytest.raises(inspector.InspectorError, match=r"model\.etrecord holds an exported program"):
+        inspector.minimize(disguised)
+
+
 def test_skipping_a_range_and_the_user_s_comparison():
     fault = WrongActivation(["0.gate", "2.gate"])
     result = minimize_tower(3, fault, start="1", skip="2.gate", expose=False)

@@ -20,7 +20,7 @@ from inspector.formats.exported import ExportedGraph, Node, Ref, make_node
 from inspector.graph.origin import Origin, Origins
 from inspector.graph.unroll import CALL_DELEGATE, COND, MAP
 from inspector.lab.minimizer.rebuild import Builder, lineage, root_name
-from inspector.lab.model_files import is_exported_file, load_exported
+from inspector.lab.model_files import is_offered_as_exported, load_exported
 from inspector.lab.prepare import explained, prepare
 from inspector.replay.evaluate import Missing, weight_lookup
 from inspector.replay.inputs import InputMismatchError, bind_inputs, read_sources
@@ -54,7 +54,7 @@ def opened(model: Any) -> Any:
     """A path as an exported program, or as a `Run` that has the record."""
     if not isinstance(model, str | os.PathLike):
         return model
-    return load_exported(model) if is_exported_file(model) else load(model)
+    return load_exported(model) if is_offered_as_exported(model) else load(model)
 
 
 def recorded_backend(run: Run) -> str:
