@@ -5,11 +5,16 @@ from click.testing import CliRunner
 from hypothesis import settings
 
 from inspector.cli.main import etinspect
+from tests.support.shortcuts import take_shortcuts
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 SAMPLES = Path(__file__).resolve().parents[2] / "shared" / "samples"
+
+
+def pytest_collection_finish():
+    take_shortcuts()
 
 
 @pytest.fixture(scope="session")

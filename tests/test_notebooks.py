@@ -15,6 +15,7 @@ def test_there_are_notebooks_and_they_are_stored_without_outputs():
         assert not any(cell.get("outputs") for cell in nbformat.read(path, 4).cells), path.name
 
 
+@pytest.mark.tutorial
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_notebook_runs(path, tmp_path):
     notebook = nbformat.read(path, 4)

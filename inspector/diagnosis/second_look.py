@@ -30,7 +30,11 @@ class SecondLook:
             judgment.allowance = None if not error.reference_energy else share if share > 1e-20 else 0.0
             judgment.failed = not allowances[judgment].admits(error)
             if judgment.failed:
-                judgment.finding = _swap(judgment, compared, replayed) or finding_of(judgment, compared)
+                judgment.finding = (
+                    _swap(judgment, compared, replayed)
+                    or finding_of(judgment, compared)
+                    or _peak_alone(error, allowances[judgment])
+                )
         failed = {judgment: compared for judgment, compared in suspect.items() if judgment.failed}
         if failed:
             self._excuse_changed_inputs(replayed, failed, allowances)
@@ -111,6 +115,16 @@ def _swap(judgment: Judgment, compared: Compared, replayed: Replayed) -> str | N
                 "are swapped."
             )
     return None
+
+
+def _peak_alone(error: Metrics, allowance: Allowance) -> str | None:
+    """Without this, the row would show an error under its allowance, and no reason for the blame."""
+    if error.error_norm > allowance.norm:
+        return None
+    return (
+        f"The error is small as a whole, but an element is off by {error.largest_error:.1e}, where "
+        f"rounding explains {allowance.peak:.1e}."
+    )
 
 
 def finding_of(judgment: Judgment, compared: Compared) -> str | None:

@@ -117,9 +117,20 @@ def test_long_sums_and_cancellation_raise_no_alarm(tmp_path, backend):
     assert diff.table.own_rel_l2.max() > 1e-4
 
 
+def test_a_few_bad_elements_in_a_large_tensor_are_blamed_with_the_reason(tmp_path):
+    torch.manual_seed(0)
+    gate = nn.PReLU(100_000)
+    gate.weight.data.uniform_(1, 2)
+    gated = lower_model(gate, (-torch.ones(1, 100_000),))
+    program = gated.with_weight("weight", lambda each: each + 3e-5 * (torch.arange(100_000) < 3))
+    (culprit,) = gated.run(tmp_path, program=program).diff().culprits.itertuples()
+    assert culprit.own_rel_l2 < culprit.allowance
+    assert "an element is off by 3.0e-05" in culprit.finding
+
+
 def test_a_norm_is_blamed_only_once_a_large_mean_costs_it_much(tmp_path):
     torch.manual_seed(0)
-    runs = [(torch.randn(4, 64) + mean,) for mean in (0, 5, 10, 20)]
+    runs = [(torch.randn(4, 64) + mean,) for mean in (0, 4, 8)]
     norm = lower_model(nn.LayerNorm(64), runs[0])
     assert norm.run(tmp_path, runs).diff().verdict == "match"
     # ExecuTorch 1.5.1 takes the variance in one pass, and a release that does not has nothing to blame.

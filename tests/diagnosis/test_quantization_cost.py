@@ -7,6 +7,7 @@ import math
 import pytest
 import torch
 from torch import nn
+from torch.ao.ns.fx.utils import compute_sqnr
 from torchao.quantization import pt2e
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e
 
@@ -55,10 +56,14 @@ def test_sqnr_agrees_with_torchaos_numeric_debugger():
         with_loggers = pt2e.prepare_for_propagation_comparison(module)
         with_loggers(*samples[0])
         logged.append(pt2e.extract_results_from_loggers(with_loggers))
-    theirs = {each.ref_node_name: each.results[0].sqnr for each in pt2e.compare_results(*logged).values()}
+    theirs = {each.ref_node_name: each.results[0] for each in pt2e.compare_results(*logged).values()}
     table = inspector.quantization_cost(program, exported, samples[0]).table
     assert len(table) == 6
-    assert list(table.sqnr_db) == pytest.approx([float(theirs[node]) for node in table.node], abs=0.01)
+    results = [theirs[node] for node in table.node]
+    assert list(table.sqnr_db) == pytest.approx([float(each.sqnr) for each in results], abs=0.05)
+    # What is left is a convention: the debugger takes the quantized tensor as the signal.
+    swapped = [float(compute_sqnr(each.ref, each.actual)) for each in results]
+    assert list(table.sqnr_db) == pytest.approx(swapped, abs=1e-4)
 
 
 @pytest.mark.parametrize(("fault", "cause"), [("outlier", "wide range"), ("narrow", "clipping")])

@@ -10,6 +10,7 @@ import contextlib
 import enum
 import functools
 import inspect
+import io
 import math
 import pickle
 import symtable
@@ -91,7 +92,7 @@ class Speller:
         try:
             if not _is_library(kind.__module__):
                 raise UnspellableError(f"the arguments of {kind.__name__} cannot be told from its attributes")
-            content = pickle.dumps(value)
+            content = _pickled(value)
         except (pickle.PicklingError, TypeError, AttributeError) as error:
             raise UnspellableError(f"a {kind.__name__} cannot be copied: {error}") from None
         self.imports["import pickle"] = None
@@ -128,6 +129,15 @@ class Speller:
             self.definitions.append(f"{name} = {spelled}")
 
 
+def _pickled(value: Any) -> bytes:
+    content = io.BytesIO()
+    pickler = pickle.Pickler(content)
+    # Every partitioner holds a read-only mapping, which pickle refuses.
+    pickler.dispatch_table = {types.MappingProxyType: lambda view: (dict, (dict(view),))}
+    pickler.dump(value)
+    return content.getvalue()
+
+
 def _is_library(module: str) -> bool:
     top = module.partition(".")[0]
     file = getattr(sys.modules.get(top), "__file__", None) or ""
@@ -150,8 +160,8 @@ def _state(value: Any, is_pass: bool = False, depth: int = 5) -> Any:
         return value
     if isinstance(value, Mapping) and depth:
         return {str(key): _state(item, depth=depth - 1) for key, item in value.items()}
-    if isinstance(value, list | tuple) and depth:
-        return [_state(item, depth=depth - 1) for item in value]
+    if isinstance(value, list | tuple):
+        return [_state(item, depth=max(depth - 1, 0)) for item in value]
     if not depth or not hasattr(value, "__dict__") or hasattr(value, "_schema"):
         return getattr(value, "__name__", None)
     scratch = ("interpreter", "tracer", "fake_tensor_mode", "node_debug_str", "_initialized") * is_pass
