@@ -71,7 +71,7 @@ class Metrics:
 
     @property
     def looks_like_noise(self) -> bool:
-        """Whether the error is mostly unrelated to the reference, as rounding is and a wrong factor is not."""
+        """Whether the error is mostly unrelated to the reference: rounding is, a wrong factor is not."""
         along = (self.device_energy - self.reference_energy - self.error_energy) / 2
         return abs(along) <= (0.5 + 2 / math.sqrt(self.count + 1)) * self.error_norm * self.reference_norm
 

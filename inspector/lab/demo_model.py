@@ -36,8 +36,8 @@ class Block(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         x = x + self.attention(self.attention_norm(x))
         hidden = self.up(self.mlp_norm(x))
-        update: Tensor = self.down(functional.gelu(hidden))
-        return x + update
+        result: Tensor = x + self.down(functional.gelu(hidden))
+        return result
 
 
 class Transformer(nn.Module):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ from torch.utils import _pytree as pytree
 from inspector.errors import InspectorError
 from inspector.lab.calls import Call, read_calls
 from inspector.lab.lower import Lowering, export_methods
+from inspector.lab.quantize import dynamic_sizes, quantize
 
 
 @dataclass(frozen=True)
@@ -89,9 +90,9 @@ def prepare(
         return Prepared(calls, modules, programs, {})
     samples = calls if calibration is None else read_calls(model, _listed(calibration))
     with explained("Quantization"):
-        quantized = _quantize(programs, quantizer, [each.converted(dtype, memory_format) for each in samples])
+        quantized = quantize(programs, quantizer, [each.converted(dtype, memory_format) for each in samples])
         examples = {name: each.example_inputs for name, each in programs.items()}
-        shapes = {name: shapes.get(name) or _dynamic_sizes(each) for name, each in programs.items()}
+        shapes = {name: shapes.get(name) or dynamic_sizes(each) for name, each in programs.items()}
         return Prepared(calls, quantized, _export(quantized, examples, shapes), programs)
 
 
@@ -177,64 +178,3 @@ def _with_forward(module: nn.Module, name: str) -> nn.Module:
     twin = copy.copy(module)
     twin.__class__ = type(type(module).__name__, (type(module),), {"forward": forward})
     return twin
-
-
-def _quantize(
-    programs: Mapping[str, ExportedProgram], quantizer: Any, samples: Sequence[Call]
-) -> dict[str, nn.Module]:
-    from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
-
-    if isinstance(quantizer, str):
-        quantizer = _named_quantizer(quantizer)
-    if missing := set(programs) - {each.method for each in samples}:
-        raise InspectorError(f"There is no calibration sample for {min(missing)!r}. Add one.")
-    # Copied together, so that what one method writes to a buffer the next one reads.
-    modules = copy.deepcopy({name: each.module() for name, each in programs.items()})
-    observed = {name: prepare_pt2e(each, copy.deepcopy(quantizer)) for name, each in modules.items()}
-    state = [
-        (buffer, buffer.clone())
-        for name, module in observed.items()
-        for key, buffer in module.named_buffers()
-        if key in programs[name].graph_signature.buffers
-    ]
-    with torch.no_grad():
-        for sample in samples:
-            observed[sample.method](*sample.args, **sample.kwargs)
-        for buffer, initial in state:
-            buffer.copy_(initial)
-    return {name: convert_pt2e(each) for name, each in observed.items()}
-
-
-def _named_quantizer(name: str) -> Any:
-    from executorch.backends.xnnpack.quantizer import xnnpack_quantizer as xnnpack
-
-    if name not in ("int8", "int8-dynamic"):
-        raise InspectorError(
-            f"There is no quantizer named {name!r}. Use int8 or int8-dynamic, or pass your own."
-        )
-    config = xnnpack.get_symmetric_quantization_config(is_per_channel=True, is_dynamic=name != "int8")
-    return xnnpack.XNNPACKQuantizer().set_global(config)
-
-
-def _dynamic_sizes(program: ExportedProgram) -> Any:
-    """The `dynamic_shapes` that keep an exported program's sizes dynamic when it is exported again."""
-    if not program.range_constraints:
-        return None
-    shapes = torch.export.ShapesCollection()
-    holders = {node.name: node.meta.get("val") for node in program.graph.nodes}
-    specs = [each for each in program.graph_signature.input_specs if each.kind.name == "USER_INPUT"]
-    for spec, value in zip(specs, pytree.tree_leaves(program.example_inputs), strict=True):
-        sizes = enumerate(getattr(holders[spec.arg.name], "shape", ()))
-        ranges = {
-            axis: size.node.shape_env.bound_sympy(size.node.expr)
-            for axis, size in sizes
-            if not isinstance(size, int)
-        }
-        if ranges:
-            shapes[value] = {
-                axis: torch.export.Dim.AUTO(
-                    min=int(each.lower), max=int(each.upper) if each.upper.is_Integer else None
-                )
-                for axis, each in ranges.items()
-            }
-    return shapes

@@ -39,7 +39,7 @@ def minimize_text(document: Document, *, with_notes: bool = True) -> str:
     for each in culprits:
         few = len(each["aten_nodes"]) <= 4
         names = short_list(each["aten_nodes"], 4) + " (not minimal)" * (not each["minimal"])
-        place = [names, each["module"], few and each["op"], each["source"], error_text(each)]
+        place = [names, each["module"], each["op"] if few else None, each["source"], error_text(each)]
         lines.append("  " + "   ".join(filter(None, place)))
         lines += [f"    {line}" for line in each["message"].splitlines()]
     lines += [f"  {line}" for line in filter(None, [way_round_text(document)])]
@@ -62,12 +62,13 @@ def bug_report(
         if on_host
         else "This was seen on a device: run `minimal.bpte` there. `reproduce.py` runs on the host."
     )
+    lowered_with = "\n".join(f"{name} = {value}" for name, value in settings.items())
     parts = [
         f"# {culprit['kind'].capitalize()}: {printable(short_list(culprit['op'].split(', '), 4))}",
         symptom,
         block(graph),
         culprit["message"] and "What happens:\n\n" + block(culprit["message"]),
-        settings and "Lowered with:\n\n" + block("\n".join(f"{k} = {v}" for k, v in settings.items())),
+        lowered_with and "Lowered with:\n\n" + block(lowered_with),
         "## To reproduce",
         f"{how} `minimal.pt2` is the exported program, `input_0.pt` holds its inputs, and `output_ref_0.pt` "
         "PyTorch's outputs.",

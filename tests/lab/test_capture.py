@@ -14,6 +14,7 @@ from inspector.formats.etdump import read_dump
 from inspector.formats.source import open_source
 from inspector.lab import host
 from inspector.lab.isolation import RunError, isolated
+from inspector.lab.prepare import prepare
 from inspector.replay.inputs import flat_leaves
 from tests.support import models
 from tests.support.lowering import BACKENDS, Subject, subject
@@ -61,6 +62,22 @@ def test_a_quantized_capture_keeps_the_float_graph_and_extra_graphs():
     assert diff.verdict == "match"
     assert any("quantize" in each for each in run.nodes.edge_nodes.sum())
     assert {"float/forward", "original/forward"} <= set(run._record.graph_names)
+
+
+class Positional(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table, self.head = nn.Embedding(8, 4), nn.Linear(4, 2)
+
+    def forward(self, positions):
+        return self.head(self.table(positions + 1) * 2)
+
+
+def test_the_named_quantizer_leaves_arithmetic_on_indices_in_integers():
+    prepared = prepare(Positional(), torch.arange(4), quantizer="int8")
+    nodes = {node.name: node for node in prepared.programs["forward"].graph.nodes}
+    assert nodes["add"].meta["val"].dtype == torch.int64
+    assert all("dequantize" in each.name for each in nodes["mul"].args)
 
 
 def test_a_memory_format_reaches_the_program_and_every_run():

@@ -98,10 +98,9 @@ class Dissection:
             if each.target is operator.getitem:
                 self._aliases[each.name] = f"{each.args[0].name}[{each.args[1]}]"
                 continue
-            several = isinstance(result, tuple | list)
             named = (
                 {f"{each.name}[{i}]": item for i, item in enumerate(result)}
-                if several
+                if isinstance(result, tuple | list)
                 else {each.name: result}
             )
             if each.op == "output" or not any(isinstance(item, torch.Tensor) for item in named.values()):

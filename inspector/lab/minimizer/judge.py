@@ -53,8 +53,8 @@ class Judge:
         graph, values = self.dissection.graph, self.dissection.values
         nodes = graph.cone([value], lambda name: name != value and name in known)
         if _described(device) != _described(values[value]):
-            finding = f"The device returns {_described(device)} for {_described(values[value])}."
-            return Judged(value, nodes, True, math.inf, finding=finding)
+            mismatch = f"The device returns {_described(device)} for {_described(values[value])}."
+            return Judged(value, nodes, True, math.inf, finding=mismatch)
         producer = graph.producers.get(value)
         picked = producer.inputs[:1] if producer and picks_positions(producer) else ()
 

@@ -128,7 +128,7 @@ class Minimized:
 
     def save(self, out: str | os.PathLike[str]) -> Path:
         """Writes the first culprit's reproduction, and further ones to the subfolders `culprit_N`."""
-        folder, contents = reproduction_folder(out), {}
+        folder, contents = reproduction_folder(out), dict[str, bytes]()
         with quietly(), explained("Writing the reproduction"):
             for index, (trial, row) in enumerate(zip(self._found, self._culprit_rows(), strict=True)):
                 files = reproduction(self._search.bench, trial, row, self._recipe)
