@@ -15,7 +15,6 @@ from inspector.views.explorer_tensors import LiveTensors
 from inspector.views.output import write_whole
 from inspector_widgets.page import Page
 from inspector_widgets.report import report_html
-from inspector_widgets.summary import summary_html
 from inspector_widgets.tabs import Tab
 
 if TYPE_CHECKING:
@@ -68,12 +67,6 @@ def display(subject: Run | Diff) -> None:
         explore(subject)._ipython_display_()
     else:
         print(repr(subject))
-
-
-def mimebundle(subject: Run | Diff) -> dict[str, str]:
-    from inspector.api.explore_content import content_of
-
-    return {"text/html": summary_html(content_of(subject)[0]), "text/plain": repr(subject)}
 
 
 def explore_tabs(title: str, tabs: Sequence[Tab]) -> Explorer:
