@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,10 @@ SAMPLES = Path(__file__).resolve().parents[2] / "shared" / "samples"
 
 def pytest_collection_finish():
     take_shortcuts()
+
+
+def pytest_unconfigure():
+    gc.unfreeze()
 
 
 @pytest.fixture(scope="session")

@@ -16,6 +16,10 @@ from inspector.pairing.checks import Check
 _LISTED_REASONS = 5
 # An output this far from the reference is worth a word even where every step is right.
 _NOTABLE_DRIFT = 1e-2
+PASSES_UNCHECKED = (
+    "The device was held to the graph after the transform passes. To check those, run `etinspect stages`, "
+    "or run.stages() in Python."
+)
 
 
 @dataclass
@@ -28,11 +32,14 @@ class Findings:
     _born: set[str] = field(default_factory=set)
     _excuses: Counter[tuple[str, bool]] = field(default_factory=Counter)
     _half: list[bool] = field(default_factory=list)
+    _has_passes: bool = False
 
     def add_run(self, run: JudgedRun, blame: Blame, rows: Sequence[Row]) -> None:
         self.faults += run.faults
         self.doubts += run.doubts
         self.notes += run.notes
+        method = run.prober.paired.method
+        self._has_passes |= "transformed" in method.record.stage_names(method.name)
         narrow = _backends_that_mostly_differ(blame.judgments)
         for judgment, row in zip(blame.judgments, rows, strict=True):
             if row.status == UNCHECKED and not (run.faults and judgment.failed):
@@ -120,7 +127,7 @@ class Findings:
             MATCH,
             "The device agrees with the graph, within rounding, on "
             f"{'all ' * (checked == len(rows) > 1)}{_count(checked, 'tensor')}.",
-            everything,
+            (*everything, PASSES_UNCHECKED) if self._has_passes else everything,
         )
 
 

@@ -7,6 +7,7 @@ import io
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import Any
 
 import torch
@@ -69,6 +70,9 @@ class Lowering:
             raise InspectorError("compile_specs= are for a backend. Pass its partitioner too.")
 
     def __call__(self, programs: Mapping[str, ExportedProgram], *, record: bool = True) -> Any:
+        # A quantize node that no backend takes can only be lowered once its kernel is registered.
+        for module in ("executorch.exir", "executorch.kernels.quantized"):
+            import_module(module)
         with torch.no_grad():
             if self.function is not None:
                 result = self.function(

@@ -114,14 +114,17 @@ def _figure(rows: Sequence[Document]) -> dict[str, Any]:
                 "base": [first - 0.5 for _, (first, _) in bars],
                 "x": [last - first + 1 for _, (first, last) in bars],
                 "width": 0.7,
-                "marker": {"color": _COLORS.get(outcome, ORANGE)},
+                "marker": {
+                    "color": _COLORS.get(outcome, ORANGE),
+                    "pattern": {"shape": "" if outcome == "pass" else "/", "solidity": 0.15},
+                },
                 "hovertext": [plot_label(f"{row['first']} to {row['last']}: {outcome}") for row, _ in bars],
                 "hoverinfo": "text",
             }
         )
     ticks = {
         "tickvals": [row["number"] for row in rows],
-        "ticktext": [f"{r['number']}. {r['purpose']}" for r in rows],
+        "ticktext": [f"{r['number']}. {r['purpose']}: {r['outcome']}" for r in rows],
     }
     layout = {
         "barmode": "overlay",

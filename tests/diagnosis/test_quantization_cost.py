@@ -14,7 +14,7 @@ from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e
 import inspector
 from tests.support import models
 from tests.support.layer_truth import observe, output_sqnr, spoiled, sqnr_with_only
-from tests.support.quantizing import lower_quantized, quantized
+from tests.support.quantizing import lower_quantized, quantized, where_weight_only_lowers
 
 
 @functools.cache
@@ -127,7 +127,8 @@ def test_other_schemes_from_a_program_and_from_a_record(scheme, tensors, tmp_pat
     assert cost.sqnr_db == pytest.approx(output_sqnr(model, program.module(), [inputs]), abs=0.01)
     assert (cost.table.cause[0] == "few bits") == ("int4" in scheme)
     if scheme == "int4 weights":
-        run = inspector.load(lower_quantized(program, inputs).lowered.record)
+        with where_weight_only_lowers():
+            run = inspector.load(lower_quantized(program, inputs).lowered.record)
         assert run.quantization(model).table.equals(cost.table)
 
 

@@ -10,7 +10,7 @@ from torch import nn
 import inspector
 from tests.support import models
 from tests.support.editing import blamed
-from tests.support.quantizing import PT2E, lower_quantized, quantized
+from tests.support.quantizing import PT2E, lower_quantized, quantized, where_weight_only_lowers
 
 WEIGHT_ONLY = ("int8 weights", "int4 weights")
 
@@ -34,16 +34,10 @@ def prepared(kind, scheme, backend="xnnpack"):
     torch.manual_seed(0)
     inputs = (torch.randn(1, 3, 8, 8) if kind is models.ConvNet else torch.randn(8, 64),)
     program = quantized(kind(), inputs, scheme, draws(inputs[0], 4))
-    try:
+    with where_weight_only_lowers():
         return program, lower_quantized(
             copy.deepcopy(program) if scheme in PT2E else program, inputs, backend
         )
-    except RuntimeError as error:
-        if scheme in WEIGHT_ONLY and "torchao::dequantize_affine" in str(error):
-            pytest.skip(
-                "from 1.6.0 on, ExecuTorch cannot lower weight-only layers without its torchao kernels"
-            )
-        raise
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ import inspector
 from inspector.api.explore_content import content_of
 from tests.support import models
 from tests.support.lowering import partitioner_for
-from tests.support.quantizing import quantized
+from tests.support.quantizing import quantized, where_weight_only_lowers
 
 aten = ops.edge.aten
 
@@ -141,8 +141,9 @@ def test_writes_through_views_are_replayed_as_pytorch_runs_them():
 def test_a_graph_with_torchaos_weights_matches_its_edge_graph():
     torch.manual_seed(0)
     program = quantized(nn.Sequential(nn.Linear(64, 8)), (torch.randn(2, 64),), "int4 weights")
-    stages = record_of(program, backend="xnnpack").stages()
-    assert stages.verdict == "match", stages
+    with where_weight_only_lowers():
+        run = record_of(program, backend="xnnpack")
+    assert run.stages().verdict == "match", run.stages()
 
 
 def test_a_subtly_wrong_pass_is_named_by_the_command(command, tmp_path):
@@ -223,7 +224,7 @@ def test_a_change_that_a_later_node_undoes_is_no_fault_and_hides_none():
 def test_folding_a_batch_norm_is_a_fault_only_when_it_is_wrong(error):
     program = to_edge_transform_and_lower(copy.deepcopy(exported("convnet"))).exported_program()
     FuseBatchNormPass(program)(program.graph_module)
-    assert "batch_norm" not in " ".join(str(node.target) for node in program.graph.nodes)
+    assert not any("batch_norm" in str(n.target) for n in program.graph.nodes if n.op == "call_function")
     fused = next(name for name in program.state_dict if "fused" in name and "weight" in name)
     program.state_dict[fused].data *= 1 + error
     stages = record_of("convnet", folded=program).stages(before="edge", after="folded")

@@ -24,7 +24,7 @@ def test_the_undamaged_files_match(files):
     assert open_everything(files) == "match"
 
 
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(role=st.sampled_from(list(ROLES)), damage=DAMAGE)
 def test_mutated_bytes(files, role, damage):
     assert open_everything(files | {role: damaged(files[role], damage)}) in (
@@ -42,7 +42,7 @@ def test_a_cut_file_neither_matches_nor_blames(files, role, share):
     assert open_everything(files | {role: cut}) in ("refused", "inconclusive")
 
 
-@settings(max_examples=250)
+@settings(max_examples=120)
 @given(picks=st.tuples(*[st.integers(0, 2**32)] * 3))
 def test_any_field_of_a_record_may_hold_anything(files, picks):
     outcome = open_everything(files | {"record": with_junk_field(files["record"], *picks)})

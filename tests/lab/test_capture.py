@@ -195,13 +195,14 @@ def test_a_crash_and_a_hang_are_errors(call, kind):
     assert caught.value.kind == kind
 
 
-def test_a_script_without_a_main_guard_prints_only_its_own_words(tmp_path):
+def test_a_bare_script_lowers_a_partly_delegated_int8_model_and_prints_only_its_own_words(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
         "import torch, inspector\n"
-        "model = torch.nn.Linear(4, 4)\n"
-        "run = inspector.capture(model, torch.ones(1, 4), partitioner='xnnpack', quantizer='int8')\n"
-        "print(run.diff().verdict)\n"
+        "model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Linear(4, 4))\n"
+        "partitioner = inspector.keep_off('xnnpack', ['linear_1'])\n"
+        "run = inspector.capture(model, torch.ones(1, 4), partitioner=partitioner, quantizer='int8')\n"
+        "print(run.diff().verdict, sorted(set(run.nodes.backend)))\n"
     )
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=False)
-    assert (done.stdout, done.stderr) == ("match\n", "")
+    assert (done.stdout, done.stderr) == ("match ['XnnpackBackend', 'portable']\n", "")

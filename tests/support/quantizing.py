@@ -1,6 +1,8 @@
 """Quantizes a model the ways that people do before lowering to XNNPACK."""
 
-import executorch.kernels.quantized  # noqa: F401
+import contextlib
+
+import pytest
 import torch
 from executorch.backends.xnnpack.quantizer.xnnpack_quantizer import (
     XNNPACKQuantizer,
@@ -46,3 +48,13 @@ def lower_quantized(program, inputs, backend="xnnpack"):
     from inspector.lab.lower import lower
 
     return Subject(program.module(), inputs, lower({"forward": program}, partitioner_for(backend)))
+
+
+@contextlib.contextmanager
+def where_weight_only_lowers():
+    try:
+        yield
+    except RuntimeError as error:
+        if "Missing out variants: {'torchao::dequantize_affine'}" in str(error):
+            pytest.skip("from 1.6.0 on, weight-only layers need ExecuTorch's torchao kernels")
+        raise

@@ -63,6 +63,16 @@ def test_tables_and_plots_share_the_selection(tmp_path, open_report):
     expect(page.locator(".etx-selection")).to_contain_text("row 20")
 
 
+def test_items_of_one_partition_are_marked_only_once_picked(tmp_path, open_report):
+    table = Table([Column("name", "Layer")], [{"name": name} for name in "abc"], [Link(row=3)] * 3)
+    path = tmp_path / "report.html"
+    path.write_text(report_html(synthetic_page(tabs=[Tab("Layers", [table])])), "utf-8")
+    grid = open_report(path, "row=3&tab=Layers").get_by_role("grid", name="Table")
+    expect(grid.locator("[aria-selected=false]")).to_have_count(3)
+    grid.get_by_text("b", exact=True).click()
+    expect(grid.locator("[aria-selected=true]")).to_have_text(["bNode ›"])
+
+
 def test_links_must_match_rows():
     with pytest.raises(ValueError, match="2 rows cannot have 1 links"):
         Table([], [{}, {}], [Link(row=0)])

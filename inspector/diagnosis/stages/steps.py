@@ -14,6 +14,7 @@ from inspector.diagnosis.stages.names import graph_name, stage_graphs
 from inspector.diagnosis.stages.result import DEVICE, Culprit, StageFindings, Step
 from inspector.diagnosis.stages.samples import samples_of
 from inspector.diagnosis.stages.subclasses import with_plain_weights
+from inspector.diagnosis.verdict import PASSES_UNCHECKED
 from inspector.formats.files import Files
 from inspector.graph.method import Method
 from inspector.graph.origin import Origins
@@ -115,5 +116,5 @@ def _ran(step: Step, diagnosis: Diagnosis) -> Step:
         checked=diagnosis.checked,
         summary=diagnosis.summary,
         culprits=tuple(culprits),
-        notes=tuple(note for note in diagnosis.notes if note != diagnosis.summary),
+        notes=tuple(note for note in diagnosis.notes if note not in (diagnosis.summary, PASSES_UNCHECKED)),
     )

@@ -81,11 +81,27 @@ export function tabTable({ model, store, signal }, section) {
   /** @type {string[]} */
   let words = [];
   const count = h("span", { class: "etx-dim" });
+  /** @type {Item | null} */
+  let picked = null;
+  /** @param {Item} item */
+  const isLinked = ({ targets }) => targets.some(({ row }) => row === store.state.row);
+  /** One partition can hold every item, and to mark them all would say nothing. @param {Item} item */
+  function isSelected(item) {
+    if (picked && isLinked(picked)) return item === picked;
+    return isLinked(item) && (items.length === 1 || !items.every(isLinked));
+  }
+  /** @param {Item} item */
+  function onPick(item) {
+    if (!item.targets.length) return;
+    picked = item;
+    store.select(item.targets[0].row);
+    grid.draw();
+  }
   const grid = new Grid({
     label: section.title || "Table",
     signal,
-    isSelected: (/** @type {Item} */ { targets }) => targets.some(({ row }) => row === store.state.row),
-    onPick: (/** @type {Item} */ { targets }) => targets.length && store.select(targets[0].row),
+    isSelected,
+    onPick,
     onAct: (item, key) => key === "Enter" && open(item),
     onSort: refresh,
   });
