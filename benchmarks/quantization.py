@@ -1,9 +1,9 @@
 """Holds the ranking of layers to the slow truth, and to ranges that were spoiled on purpose.
 
-    python -m benchmarks.quantization resnet18|minilm|minilm-dynamic truth|spoiled [--seconds N]
+    python -m benchmarks.quantization MODEL truth|spoiled [--seconds N]
 
 The truth quantizes one layer at a time with the real quantizer. It is saved as it goes, so a run that
-`--seconds` ends can be continued.
+`--seconds` ends can be continued. `minilm-attention` quantizes only the query, key and value projections.
 """
 
 from __future__ import annotations
@@ -53,7 +53,14 @@ class Bench:
         self.config = {"is_per_channel": True, "is_dynamic": name.endswith("dynamic")}
         self.program = torch.export.export(model.requires_grad_(False), inputs[0])
         self.module = self.program.module()
-        self.observed, self.layers = observe(self.module, self.calibration, **self.config)
+        only = [
+            node.name
+            for node in self.module.graph.nodes
+            if name.endswith("attention")
+            and node.name.startswith("linear")
+            and ".attention.self." in node.args[1].target
+        ]
+        self.observed, self.layers = observe(self.module, self.calibration, only, **self.config)
 
     def truth(self, deadline: float) -> None:
         path = OUT / f"quantization-truth-{self.name}.json"
@@ -105,7 +112,7 @@ class Bench:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", choices=["resnet18", "minilm", "minilm-dynamic"])
+    parser.add_argument("model", choices=["resnet18", "minilm", "minilm-attention", "minilm-dynamic"])
     parser.add_argument("check", choices=["truth", "spoiled"])
     parser.add_argument("--seconds", type=float, default=float("inf"))
     given = parser.parse_args()

@@ -68,10 +68,6 @@ def _ranges(named: list[tuple[str, Any]]) -> str:
     for name, value in named:
         if isinstance(value, torch.Tensor) and value.numel() and not value.is_complex():
             numbers = value.double()[~value.isnan()]
-            span = (
-                f"from {float(numbers.min()):.4g} to {float(numbers.max()):.4g}"
-                if len(numbers)
-                else "all NaN"
-            )
-            described.append(f"{name} {span}")
+            span = f"{float(numbers.min()):.4g} to {float(numbers.max()):.4g}" if len(numbers) else "all NaN"
+            described.append(f"{'its input' if name == 'self' else name} ({span})")
     return ", ".join(described[:_LISTED_INPUTS]) or "no tensor"

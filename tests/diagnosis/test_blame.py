@@ -217,7 +217,7 @@ def test_a_nan_on_both_sides_is_agreement_and_its_maker_is_named(logarithm, tmp_
     (note,) = diff.notes
     assert diff.verdict == "match"
     assert "first NaN is made on both sides, by aten.log" in note
-    assert "from -1.904 to 2.666" in note
+    assert "from its input (-1.904 to 2.666)" in note
     assert list(diff.table.nonfinite) == [0, 0, 2, 2]
 
 

@@ -12,6 +12,7 @@ from torchao.quantization import pt2e
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e
 
 import inspector
+from inspector.diagnosis.quantization import ranking
 from tests.support import models
 from tests.support.layer_truth import observe, output_sqnr, spoiled, sqnr_with_only
 from tests.support.quantizing import lower_quantized, quantized, where_weight_only_lowers
@@ -77,6 +78,15 @@ def test_a_spoiled_range_ranks_first_with_its_reason(name, node, layer, fault, c
     assert (first.layer, first.tensor, first.cause) == (layer, "output", cause)
     assert first.range_used < 0.05 if fault == "outlier" else first.clipped > 0.1
     assert ("Narrow" if fault == "outlier" else "Widen") in first.advice
+
+
+def test_a_spoiled_range_gets_its_reason_wherever_it_ranks(monkeypatch):
+    monkeypatch.setattr(ranking, "_ALWAYS_EXPLAINED", 0)
+    monkeypatch.setattr(ranking, "_NOTABLE_SHARE", math.inf)
+    program, samples, observed, _ = calibrated("block")
+    table = inspector.quantization_cost(program, spoiled(observed, "linear_2", "outlier"), samples).table
+    assert dict(zip(table.layer, table.cause, strict=True))["up"] == "wide range"
+    assert table.cause.isna().any()
 
 
 class Uneven(nn.Module):

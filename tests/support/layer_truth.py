@@ -19,9 +19,9 @@ def _is_annotated(node):
 
 
 class _Quantizer(XNNPACKQuantizer):
-    """Annotates the whole model, and then keeps one node's annotations and those of its fused activation."""
+    """Annotates the whole model, and then keeps those of `only` and of their fused activations."""
 
-    only = None
+    only = ()
 
     def transform_for_annotation(self, model):
         # The original turns the integer in `positions + 0` into a float tensor, which breaks BERT.
@@ -32,16 +32,16 @@ class _Quantizer(XNNPACKQuantizer):
         nodes = list(model.graph.nodes)
         self.layers = [n.name for n in nodes if _is_annotated(n) and n.name.startswith(_LAYER_OPS)]
         if self.only:
-            kept = [next(node for node in nodes if node.name == self.only)]
-            if kept[0].meta[_ANNOTATION].output_qspec is None:
-                kept += [user for user in kept[0].users if user.name.startswith(("relu", "hardtanh"))]
+            kept = [node for node in nodes if node.name in self.only]
+            for fused in [node for node in kept if node.meta[_ANNOTATION].output_qspec is None]:
+                kept += [user for user in fused.users if user.name.startswith(("relu", "hardtanh"))]
             for node in nodes:
                 if node not in kept:
                     node.meta.pop(_ANNOTATION, None)
         return model
 
 
-def observe(module, calibration, only=None, **config):
+def observe(module, calibration, only=(), **config):
     """`module` is that of an exported program. Gives a calibrated copy, and the names of all its layers."""
     quantizer = _Quantizer().set_global(get_symmetric_quantization_config(**config))
     quantizer.only = only
@@ -49,7 +49,7 @@ def observe(module, calibration, only=None, **config):
     with torch.no_grad():
         for sample in calibration:
             observed(*sample)
-    return observed, quantizer.layers
+    return observed, list(only) or quantizer.layers
 
 
 def output_sqnr(module, quantized, samples):
@@ -60,7 +60,7 @@ def output_sqnr(module, quantized, samples):
 
 
 def sqnr_with_only(layer, module, calibration, samples, **config):
-    return output_sqnr(module, convert_pt2e(observe(module, calibration, layer, **config)[0]), samples)
+    return output_sqnr(module, convert_pt2e(observe(module, calibration, [layer], **config)[0]), samples)
 
 
 def spoiled(observed, layer, fault):

@@ -16,8 +16,10 @@ from inspector.errors import InspectorError
 from inspector.formats.exported import ExportedGraph
 from inspector.replay.operators import SuppliedOperators
 
-# Remedies are tried for this many layers, and for any other with this share of the noise.
+# Remedies are tried for this many layers, for any other with this share of the noise,
 _ALWAYS_EXPLAINED, _NOTABLE_SHARE = 5, 0.05
+# and for any whose costliest tensor uses less of its range than this, or is clipped more.
+_LEAST_RANGE_USED, _MOST_CLIPPED = 0.05, 0.01
 # A layer whose input alone makes this share of its noise merely reads another layer's result.
 _INHERITED = 0.8
 # With all rounding off, this share of the whole noise may remain before the user is told.
@@ -39,7 +41,9 @@ def find_cost(
     ranked = sorted(study.layers.all, key=lambda layer: _harm(study, layer), reverse=True)
     shares = _shares({layer: study.output.of(layer) for layer in ranked})
     notable = [
-        each for rank, each in enumerate(ranked) if rank < _ALWAYS_EXPLAINED or shares[each] >= _NOTABLE_SHARE
+        each
+        for rank, each in enumerate(ranked)
+        if rank < _ALWAYS_EXPLAINED or shares[each] >= _NOTABLE_SHARE or _has_odd_range(study, each)
     ]
     makers = [maker for layer in notable if (maker := _inherits_from(study, layer))]
     causes = explain(study, samples.values, [*notable, *makers])
@@ -53,6 +57,14 @@ def find_cost(
         tuple(_tensor_row(study, layer, use) for layer in ranked for use in layer.uses),
         tuple(_notes(study)),
     )
+
+
+def _has_odd_range(study: Study, layer: Layer) -> bool:
+    use = study.costliest_use(layer)
+    if use is None or use.role == WEIGHT:
+        return False
+    seen = study.statistics[use.site]
+    return seen.range_used < _LEAST_RANGE_USED or seen.clipped_share > _MOST_CLIPPED
 
 
 def _harm(study: Study, layer: Layer) -> tuple[float, float]:
