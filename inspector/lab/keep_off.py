@@ -11,6 +11,7 @@ from torch.export import ExportedProgram
 
 from inspector.lab.lower import Lowering
 from inspector.lab.minimizer.rebuild import root_name
+from inspector.lab.quiet import quietly
 
 
 def keep_off(partitioner: Any, nodes: Iterable[str]) -> Any:
@@ -21,7 +22,8 @@ def keep_off(partitioner: Any, nodes: Iterable[str]) -> Any:
     names = frozenset([nodes] if isinstance(nodes, str) else nodes)
     if isinstance(partitioner, Mapping):
         return {method: keep_off(each, names) for method, each in partitioner.items()}
-    wrapped = [_Excluding(each, names) for each in Lowering(partitioner).partitioners(partitioner)]
+    with quietly():
+        wrapped = [_Excluding(each, names) for each in Lowering(partitioner).partitioners(partitioner)]
     return wrapped if isinstance(partitioner, list | tuple) else next(iter(wrapped), None)
 
 
