@@ -6,7 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from inspector.cli.options import EXIT_STATUS, OUTPUT, import_modules, loads_files, report_options, warn
+from inspector.cli.options import (
+    EXIT_STATUS,
+    OUTPUT,
+    import_modules,
+    import_option,
+    loads_files,
+    precision_option,
+    report_options,
+    warn,
+    write_report,
+)
 from inspector.views.output import write_json, write_whole
 from inspector.views.terminal import print_table, short_source
 
@@ -33,9 +43,7 @@ def _by_pattern(settings: tuple[str, ...], option: str) -> dict[str, float]:
     "--method", metavar="NAME", multiple=True, help="Only this method. Repeat it to name each run's."
 )
 @click.option("--run", "run_number", type=int, metavar="N", help="Only this run, counted from 0.")
-@click.option(
-    "--precision", type=click.Choice(["float32", "float16", "bfloat16"]), help="What delegates compute in."
-)
+@precision_option
 @click.option(
     "--tolerance",
     metavar="[PATTERN=]X",
@@ -44,9 +52,7 @@ def _by_pattern(settings: tuple[str, ...], option: str) -> dict[str, float]:
 )
 @click.option("--rtol", type=float, help="Relative tolerance for test cases.")
 @click.option("--atol", type=float, help="Absolute tolerance for test cases.")
-@click.option(
-    "--import", "modules", metavar="MODULE", multiple=True, help="Import a module that registers operators."
-)
+@import_option
 @click.option("--json", "json_path", type=OUTPUT, metavar="F", help="Write the verdict and all rows as JSON.")
 @click.option("--csv", type=OUTPUT, metavar="F", help="Write all rows as CSV.")
 @click.option("--markdown", type=OUTPUT, metavar="F", help="Write a summary for a pull request.")
@@ -77,9 +83,7 @@ def diff(run: Run, **given: Any) -> None:
         write_whole(given["csv"], diff_csv(result._diagnosis))
     if given["markdown"]:
         write_whole(given["markdown"], result.to_markdown())
-    if given["html"]:
-        hidden = {"tensors": not given["no_tensors"], "source": not given["no_source"]}
-        result.report(given["html"], tensor_budget_mb=given["tensor_budget"], **hidden)
+    write_report(result, given, tensor_budget_mb=given["tensor_budget"])
     show_diff(result)
     raise SystemExit(EXIT_STATUS[result.verdict])
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from inspector.cli.options import Command, _with, import_modules
+from inspector.cli.options import Command, decorated, import_modules
 from inspector.errors import InspectorError
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -18,7 +18,7 @@ TRUST = "A .pt2 is loaded by torch, which unpickles it: pass only one that you t
 
 
 def lowering_options(command: Command) -> Command:
-    return _with(
+    return decorated(
         command,
         click.option("--backend", metavar="NAME", help="portable, xnnpack, or MODULE:NAME of a partitioner."),
         click.option("--pass", "passes", metavar="MODULE:NAME", multiple=True, help="A transform pass."),

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from inspector.cli import lab_options
-from inspector.cli.options import EXIT_STATUS, OUTPUT, report_options, warn
+from inspector.cli.options import EXIT_STATUS, OUTPUT, report_options, warn, write_report
 from inspector.views.output import write_json
 
 _AS_GIVEN = (
@@ -77,8 +77,7 @@ def minimize(model: str, **given: Any) -> None:
     warn(result.notes)
     if given["json_path"]:
         write_json(given["json_path"], result.to_dict())
-    if given["html"]:
-        result.report(given["html"], tensors=not given["no_tensors"], source=not given["no_source"])
+    write_report(result, given)
     raise SystemExit(EXIT_STATUS[result.verdict])
 
 

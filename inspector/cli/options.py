@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -17,9 +17,15 @@ from inspector.views.text import printable
 Command = Callable[..., Any]
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
 EXIT_STATUS = {"match": 0, "diverged": 1, "inconclusive": 2}
+precision_option = click.option(
+    "--precision", type=click.Choice(["float32", "float16", "bfloat16"]), help="What delegates compute in."
+)
+import_option = click.option(
+    "--import", "modules", metavar="MODULE", multiple=True, help="Import a module that registers operators."
+)
 
 
-def _with(function: Command, *decorators: Callable[[Command], Command]) -> Command:
+def decorated(function: Command, *decorators: Callable[[Command], Command]) -> Command:
     return functools.reduce(lambda command, decorate: decorate(command), reversed(decorators), function)
 
 
@@ -47,7 +53,7 @@ def loads_files(command: Command) -> Command:
         given = inputs[0] if len(inputs) == 1 else list(inputs) or None
         return command(load(*files, **named, inputs=given), **others)
 
-    return _with(
+    return decorated(
         load_first,
         click.argument("files", nargs=-1),
         click.option("--record", metavar="F", help="The ETRecord."),
@@ -65,12 +71,20 @@ def loads_files(command: Command) -> Command:
 
 
 def report_options(command: Command) -> Command:
-    return _with(
+    return decorated(
         command,
         click.option("--html", type=OUTPUT, metavar="F", help="Write the explorer as one offline file."),
         click.option("--no-tensors", is_flag=True, help="Leave tensor values out of the report."),
         click.option("--no-source", is_flag=True, help="Leave source text and paths out of the report."),
     )
+
+
+def write_report(result: Any, given: Mapping[str, Any], **options: Any) -> None:
+    """Does what `report_options` asked for."""
+    if given["html"]:
+        result.report(
+            given["html"], tensors=not given["no_tensors"], source=not given["no_source"], **options
+        )
 
 
 def warn(notes: Iterable[str]) -> None:

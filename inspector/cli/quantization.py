@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from inspector.cli.options import OUTPUT, import_modules, loads_files, report_options, warn
+from inspector.cli.options import (
+    OUTPUT,
+    import_modules,
+    import_option,
+    loads_files,
+    report_options,
+    warn,
+    write_report,
+)
 from inspector.diagnosis.quantization.result import LAYER_COLUMNS, LayerRow
 from inspector.views.output import write_json, write_whole
 from inspector.views.terminal import print_table
@@ -24,9 +32,7 @@ _SHOWN_ROWS = 10
 @loads_files
 @click.option("--float", "float_graph", metavar="GRAPH", help="The extra graph that holds the float model.")
 @click.option("--method", metavar="NAME", help="The method, where there are several.")
-@click.option(
-    "--import", "modules", metavar="MODULE", multiple=True, help="Import a module that registers operators."
-)
+@import_option
 @click.option("--json", "json_path", type=OUTPUT, metavar="F", help="Write all layers and tensors as JSON.")
 @click.option("--csv", type=OUTPUT, metavar="F", help="Write all layers as CSV.")
 @report_options
@@ -44,8 +50,7 @@ def quantization(run: Run, **given: Any) -> None:
         write_json(given["json_path"], result.to_dict())
     if given["csv"]:
         write_whole(given["csv"], csv_text(LAYER_COLUMNS, map(asdict, cost.layers)))
-    if given["html"]:
-        result.report(given["html"], tensors=not given["no_tensors"], source=not given["no_source"])
+    write_report(result, given)
 
 
 def _cells(row: LayerRow) -> list[str | None]:

@@ -6,7 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from inspector.cli.options import EXIT_STATUS, OUTPUT, import_modules, loads_files, report_options, warn
+from inspector.cli.options import (
+    EXIT_STATUS,
+    OUTPUT,
+    import_modules,
+    import_option,
+    loads_files,
+    precision_option,
+    report_options,
+    warn,
+    write_report,
+)
 from inspector.views.output import write_json
 
 if TYPE_CHECKING:
@@ -18,12 +28,8 @@ if TYPE_CHECKING:
 @click.option("--before", metavar="GRAPH", help="With --after: a stage, or the name of an extra graph.")
 @click.option("--after", metavar="GRAPH", help="The graph to compare with --before.")
 @click.option("--method", metavar="NAME", help="Only this method.")
-@click.option(
-    "--precision", type=click.Choice(["float32", "float16", "bfloat16"]), help="What delegates compute in."
-)
-@click.option(
-    "--import", "modules", metavar="MODULE", multiple=True, help="Import a module that registers operators."
-)
+@precision_option
+@import_option
 @click.option("--json", "json_path", type=OUTPUT, metavar="F", help="Write the verdict and steps as JSON.")
 @report_options
 def stages(run: Run, **given: Any) -> None:
@@ -36,6 +42,5 @@ def stages(run: Run, **given: Any) -> None:
     warn(result.notes)
     if given["json_path"]:
         write_json(given["json_path"], result.to_dict())
-    if given["html"]:
-        result.report(given["html"], tensors=not given["no_tensors"], source=not given["no_source"])
+    write_report(result, given)
     raise SystemExit(EXIT_STATUS[result.verdict])
