@@ -40,7 +40,7 @@ IMPORT_TORCH = (sys.executable, "-c", "import torch")
 WORK = """
 import gc, sys, time
 gc.set_threshold(200_000)
-import inspector.api.load, inspector.diagnosis.diagnose
+import inspector.api.load, inspector.diff.diagnose
 start = time.perf_counter()
 inspector.load(sys.argv[1]).diff()
 print(time.perf_counter() - start)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from inspector.api.tables import data_frame
-from inspector.diagnosis.result import CaseRow, Diagnosis, Row, Tensors
+from inspector.diff.result import CaseRow, Diagnosis, Row, Tensors
 from inspector.errors import InspectorError
 from inspector.views.diff_files import diff_document, diff_markdown
 from inspector.views.diff_text import diff_text

@@ -11,11 +11,11 @@ from pathlib import PurePath
 from inspector.api.diff import Diff
 from inspector.api.run import Run
 from inspector.api.stages import stages_beside
-from inspector.diagnosis.result import DIVERGED
-from inspector.diagnosis.stages.names import FLOAT, stage_graphs
-from inspector.diagnosis.stages.result import DEVICE
+from inspector.diff.result import DIVERGED
 from inspector.errors import InspectorError
-from inspector.formats.exported import Graph
+from inspector.ir.graph import Graph
+from inspector.stages.names import FLOAT, stage_graphs
+from inspector.stages.result import DEVICE
 from inspector.views.explorer_page import diagnosis_page, instructions_page, load_details
 from inspector.views.explorer_tensors import LoadDetails
 from inspector.views.quantization import cost_tab

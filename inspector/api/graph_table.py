@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from inspector.api.tables import data_frame
 from inspector.formats.etrecord import Record
-from inspector.graph.origin import Origins
+from inspector.ir.origin import Origins
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -50,7 +50,7 @@ class Comparison:
     @cached_property
     def tensors(self) -> pd.DataFrame:
         """Each tensor that both sides logged, against the baseline's. Needs their records and buffers."""
-        from inspector.diagnosis.run_against_run import COLUMNS
+        from inspector.diff.run_against_run import COLUMNS
 
         return table_of(self._tensor_rows, COLUMNS)
 
@@ -76,7 +76,7 @@ class Comparison:
 
     @cached_property
     def _tensor_rows(self) -> list[Row]:
-        from inspector.diagnosis.run_against_run import compare_tensors
+        from inspector.diff.run_against_run import compare_tensors
 
         ours, theirs = self._profile._run, self._baseline._run
         return compare_tensors(ours._files, theirs._files, self._profile._method)

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 from inspector.api.explore import display_tabs, explore_tabs, report_tabs
 from inspector.api.tables import data_frame
-from inspector.diagnosis.quantization.result import LAYER_COLUMNS, TENSOR_COLUMNS, Cost
-from inspector.diagnosis.stages.names import FLOAT, graph_name, method_named, stage_graphs
 from inspector.errors import InspectorError
 from inspector.formats.discover import open_inputs
+from inspector.quantization.result import LAYER_COLUMNS, TENSOR_COLUMNS, Cost
+from inspector.stages.names import FLOAT, graph_name, method_named, stage_graphs
 from inspector.views.quantization import cost_document, cost_tab, cost_text
 
 if TYPE_CHECKING:
@@ -92,12 +92,12 @@ def quantization_cost(
     metric: `(output, float_output) -> number`, to rank by in place of the output's SQNR.
     operators: functions for operators that are not registered here, by name ("my_library.my_op").
     """
-    from inspector.diagnosis.quantization.ranking import find_cost
-    from inspector.diagnosis.stages.compare import Stage
-    from inspector.diagnosis.stages.in_place import without_writes
-    from inspector.diagnosis.stages.samples import as_list, given_samples
-    from inspector.graph.origin import Origins
+    from inspector.ir.origin import Origins
+    from inspector.quantization.ranking import find_cost
     from inspector.replay.from_torch import arguments_of, from_model
+    from inspector.stages.compare import Stage
+    from inspector.stages.in_place import without_writes
+    from inspector.stages.samples import as_list, given_samples
 
     inputs = as_list(inputs)
     if inputs is None or (isinstance(inputs, list) and not inputs):
@@ -127,11 +127,11 @@ def build_cost(
         )
     float_model = FLOAT if float_model is None else float_model
     name = graph_name(method, float_model) if isinstance(float_model, str) else None
-    from inspector.diagnosis.quantization.ranking import find_cost
-    from inspector.diagnosis.stages.in_place import without_writes
-    from inspector.diagnosis.stages.samples import as_arguments, as_list, samples_of
-    from inspector.diagnosis.stages.steps import first_quantized_stage
+    from inspector.quantization.ranking import find_cost
     from inspector.replay.from_torch import from_model
+    from inspector.stages.in_place import without_writes
+    from inspector.stages.samples import as_arguments, as_list, samples_of
+    from inspector.stages.steps import first_quantized_stage
 
     samples = samples_of(run._files, method, open_inputs(as_list(inputs)))
     stage = first_quantized_stage(method)

@@ -12,17 +12,17 @@ from inspector.api.cases import cases_table
 from inspector.api.diff import Diff
 from inspector.api.graph_table import graph_table
 from inspector.api.tables import data_frame
-from inspector.diagnosis.options import DEFAULT_ATOL, DEFAULT_RTOL, MetricFunction, Options, Tolerance
-from inspector.diagnosis.prerequisites import gather_evidence
+from inspector.diff.options import DEFAULT_ATOL, DEFAULT_RTOL, MetricFunction, Options, Tolerance
+from inspector.diff.prerequisites import gather_evidence
 from inspector.errors import InspectorError
 from inspector.formats.discover import open_inputs
 from inspector.formats.etrecord import Record
 from inspector.formats.files import Files
-from inspector.graph import instructions
-from inspector.graph.instructions import InstructionInfo, map_instructions
-from inspector.graph.lookup import Query
-from inspector.graph.method import Method, methods_of
-from inspector.pairing.methods import check_program, kernel_names_by_method
+from inspector.mapping import instructions
+from inspector.mapping.instructions import InstructionInfo, map_instructions
+from inspector.mapping.lookup import Query
+from inspector.mapping.method import Method, methods_of
+from inspector.mapping.pairing.methods import check_program, kernel_names_by_method
 from inspector.views.info import info_text
 
 if TYPE_CHECKING:
@@ -132,7 +132,7 @@ class Run:
         if plain and self._plain_diff is not None:
             return self._plain_diff
         evidence = gather_evidence(self._files)
-        from inspector.diagnosis.diagnose import diagnose
+        from inspector.diff.diagnose import diagnose
 
         diff = Diff(self, diagnose(self._files, evidence, self._methods, options))
         if plain:

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 from inspector.api.explore import display_tabs, explore_tabs, report_tabs
 from inspector.api.tables import data_frame
-from inspector.diagnosis.result import Diagnosis
-from inspector.diagnosis.stages.names import method_named
-from inspector.diagnosis.stages.result import CULPRIT_COLUMNS, STEP_COLUMNS, StageFindings
+from inspector.diff.result import Diagnosis
 from inspector.errors import InspectorError
 from inspector.formats.discover import open_inputs
+from inspector.stages.names import method_named
+from inspector.stages.result import CULPRIT_COLUMNS, STEP_COLUMNS, StageFindings
 from inspector.views.stages import stages_document, stages_tab, stages_text
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ def build_stages(
         raise InspectorError("Only one graph is named. Name both `before` and `after`, or neither.")
     labels = [before, after] if before is not None and after is not None else None
     methods = [method_named(run._methods, method)] if method or labels else list(run._methods.values())
-    from inspector.diagnosis.stages.steps import compare_graphs, with_device_steps
+    from inspector.stages.steps import compare_graphs, with_device_steps
 
     findings = compare_graphs(run._files, methods, labels, open_inputs(inputs), operators or {})
     if labels is None and run._files.traced_dumps:
@@ -98,7 +98,7 @@ def build_stages(
 
 def stages_beside(run: Run, diff: Diff | None) -> Stages:
     """For the explorer, whose last step must be the diff that it shows."""
-    from inspector.diagnosis.stages.steps import compare_graphs, with_device_steps
+    from inspector.stages.steps import compare_graphs, with_device_steps
 
     findings = compare_graphs(run._files, list(run._methods.values()), None, None, {})
     ran = {paired.method.name for paired in diff._diagnosis.runs.values()} if diff else set()

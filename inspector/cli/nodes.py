@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 @click.option("--source", metavar="FILE[:LINE]", help="Only instructions from this file or line.")
 def nodes(run: Run, json_path: Path | None, **query: Any) -> None:
     """Map instructions to debug handles, nodes, modules and source lines."""
-    from inspector.graph.lookup import Query
+    from inspector.mapping.lookup import Query
 
     rows = list(run._find(Query(**query)).values())
     if json_path:

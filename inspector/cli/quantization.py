@@ -16,7 +16,7 @@ from inspector.cli.options import (
     warn,
     write_report,
 )
-from inspector.diagnosis.quantization.result import LAYER_COLUMNS, LayerRow
+from inspector.quantization.result import LAYER_COLUMNS, LayerRow
 from inspector.views.output import write_json, write_whole
 from inspector.views.terminal import print_table
 from inspector.views.text import csv_text

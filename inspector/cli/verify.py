@@ -36,7 +36,7 @@ def verify(
 
     This runs the program, so pass only one that you trust.
     """
-    from inspector.diagnosis.options import DEFAULT_ATOL, DEFAULT_RTOL, Options
+    from inspector.diff.options import DEFAULT_ATOL, DEFAULT_RTOL, Options
     from inspector.lab.bundle import verified
     from inspector.lab.runners import Device
     from inspector.views.diff_text import counted, number

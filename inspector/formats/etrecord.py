@@ -9,7 +9,6 @@ from typing import Any
 
 from inspector.errors import InspectorError
 from inspector.formats.archive import Archive, is_zip
-from inspector.formats.exported import ExportedGraph
 from inspector.formats.exported_json import (
     KNOWN_SCHEMA_MAJOR,
     MALFORMED,
@@ -19,6 +18,7 @@ from inspector.formats.exported_json import (
 )
 from inspector.formats.source import Source
 from inspector.formats.torch_file import read_torch_file
+from inspector.ir.graph import ExportedGraph
 
 ATEN = "exported_program"
 EDGE = "edge_dialect_exported_program"

@@ -8,7 +8,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from inspector.errors import InspectorError
-from inspector.formats.exported import (
+from inspector.formats.source import Source
+from inspector.formats.torch_file import read_torch_file
+from inspector.ir.graph import (
     ExportedGraph,
     Graph,
     LoweredModule,
@@ -21,8 +23,6 @@ from inspector.formats.exported import (
     make_node,
     refs_in,
 )
-from inspector.formats.source import Source
-from inspector.formats.torch_file import read_torch_file
 
 KNOWN_SCHEMA_MAJOR = 5
 MAX_NESTING = 32

@@ -14,8 +14,8 @@ from torch.utils import _pytree as pytree
 
 from inspector.api.load import load
 from inspector.api.tables import data_frame
-from inspector.diagnosis.cases import agreement
-from inspector.diagnosis.options import DEFAULT_ATOL, DEFAULT_RTOL, Options
+from inspector.diff.cases import agreement
+from inspector.diff.options import DEFAULT_ATOL, DEFAULT_RTOL, Options
 from inspector.errors import InspectorError
 from inspector.formats.captured_runs import CapturedRun
 from inspector.formats.cases import Case

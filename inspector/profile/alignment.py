@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from inspector.formats.etdump import KERNEL_PREFIX
-from inspector.graph.origin import common_module
-from inspector.graph.steps import DELEGATE_CALL
+from inspector.ir.origin import common_module
+from inspector.mapping.steps import DELEGATE_CALL
 from inspector.profile.backends import XNNPACK_EVENT
 from inspector.profile.events import DELEGATE, FRAMEWORK, Event
 from inspector.profile.places import Place

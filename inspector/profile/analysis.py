@@ -13,8 +13,8 @@ import numpy as np
 from inspector.errors import InspectorError
 from inspector.formats.etdump import KERNEL_PREFIX, Dump
 from inspector.formats.program import Program
-from inspector.graph.method import PORTABLE
-from inspector.graph.steps import DELEGATE_CALL
+from inspector.mapping.method import PORTABLE
+from inspector.mapping.steps import DELEGATE_CALL
 from inspector.profile import xnnpack
 from inspector.profile.events import DELEGATE, KERNEL, LOADING, Event
 from inspector.profile.memory import MemoryPlan, memory_plan

@@ -8,10 +8,10 @@ from inspector.errors import InspectorError
 from inspector.formats.etdump import INSTRUCTION_EVENTS, Block, Dump
 from inspector.formats.files import Files
 from inspector.formats.program import Plan, Program
-from inspector.graph.method import PORTABLE, Method
-from inspector.graph.program_flow import event_name
-from inspector.graph.steps import PRIMITIVE, kernel_base
-from inspector.pairing.methods import check_program_ran, possible_methods
+from inspector.mapping.method import PORTABLE, Method
+from inspector.mapping.pairing.methods import check_program_ran, possible_methods
+from inspector.mapping.program_flow import event_name
+from inspector.mapping.steps import PRIMITIVE, kernel_base
 from inspector.profile.analysis import Analysis, MetadataParser
 from inspector.profile.clock import Clock
 from inspector.profile.places import MethodMap, map_method

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from inspector.formats.etdump import EXECUTE, INSTRUCTION_EVENTS, KERNEL_PREFIX
-from inspector.graph.steps import DELEGATE_CALL
+from inspector.mapping.steps import DELEGATE_CALL
 from inspector.profile.backends import INTERVAL
 from inspector.profile.clock import Clock
 from inspector.profile.intervals import Indices, group_starts

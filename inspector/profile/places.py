@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from inspector.formats.exported import Node
 from inspector.formats.program import Plan
-from inspector.graph.instructions import InstructionInfo, map_instructions
-from inspector.graph.method import PORTABLE, Method, computing_nodes
-from inspector.graph.steps import DELEGATE_CALL
+from inspector.ir.graph import Node
+from inspector.mapping.instructions import InstructionInfo, map_instructions
+from inspector.mapping.method import PORTABLE, Method, computing_nodes
+from inspector.mapping.steps import DELEGATE_CALL
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from inspector.formats.etdump import EXECUTE
 from inspector.formats.etdump_events import PROFILE_EVENT
-from inspector.graph.steps import DELEGATE_CALL
+from inspector.mapping.steps import DELEGATE_CALL
 from inspector.profile.intervals import WRAP, Flags, Floats, Indices, difference, group_starts, unwrap
 from inspector.profile.selection import Chosen
 

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 from typing import TypeVar
 
 from inspector.errors import InspectorError
-from inspector.graph.steps import DELEGATE_CALL
+from inspector.mapping.steps import DELEGATE_CALL
 from inspector.profile.analysis import Analysis, Row
 from inspector.profile.events import DELEGATE, FRAMEWORK, Event
 from inspector.profile.intervals import Floats, column_statistics

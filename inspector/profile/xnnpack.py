@@ -10,9 +10,9 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from inspector.formats.exported import Node
-from inspector.graph.instructions import InstructionInfo
-from inspector.graph.method import Method
+from inspector.ir.graph import Node
+from inspector.mapping.instructions import InstructionInfo
+from inspector.mapping.method import Method
 from inspector.profile.backends import XNNPACK_EVENT
 from inspector.profile.places import Place, place_of
 

@@ -10,7 +10,9 @@ from typing import Any
 
 import torch
 
-from inspector.formats.exported import (
+from inspector.formats.stored import StoredTensor
+from inspector.formats.torch_file import Skipped
+from inspector.ir.graph import (
     ExportedGraph,
     Graph,
     LoweredModule,
@@ -20,9 +22,7 @@ from inspector.formats.exported import (
     Unsupported,
     refs_in,
 )
-from inspector.formats.stored import StoredTensor
-from inspector.formats.torch_file import Skipped
-from inspector.graph.unroll import CALL_DELEGATE, COND, MAP
+from inspector.mapping.unroll import CALL_DELEGATE, COND, MAP
 from inspector.replay.limits import refuse_huge_result
 from inspector.replay.operators import (
     SuppliedOperators,

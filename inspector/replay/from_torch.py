@@ -14,7 +14,7 @@ from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
 from inspector.errors import InspectorError
-from inspector.formats.exported import (
+from inspector.ir.graph import (
     ExportedGraph,
     Graph,
     Node,

@@ -10,11 +10,11 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
-from inspector.formats.exported import ExportedGraph, TensorMeta, UserInput
 from inspector.formats.source import Source
 from inspector.formats.stored import StoredTensor, dense_strides, item_size
 from inspector.formats.tensor_files import RawTensor, read_tensor_file
 from inspector.formats.torch_file import Skipped
+from inspector.ir.graph import ExportedGraph, TensorMeta, UserInput
 from inspector.replay.tensors import as_value, dtype_name, load_tensor, torch_dtype
 
 

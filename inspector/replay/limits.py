@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from inspector.formats.exported import Node
+from inspector.ir.graph import Node
 
 MAX_RESULT_ELEMENTS = 2**31
 _SIZE_LISTS = ("size", "output_size", "shape")

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from inspector.graph.unroll import GLUE, STACK, WRITE_BACK
+from inspector.mapping.unroll import GLUE, STACK, WRITE_BACK
 from inspector.replay.quantize_ops import QUANTIZE_OPS
 
 Operator = Callable[..., Any]

@@ -6,7 +6,7 @@ import re
 from dataclasses import asdict
 from typing import Any
 
-from inspector.diagnosis.result import Diagnosis
+from inspector.diff.result import Diagnosis
 from inspector.views.diff_text import MAX_CULPRITS, case_lines, headline, input_lines, number
 from inspector.views.output import strict_json
 from inspector.views.text import csv_text, printable

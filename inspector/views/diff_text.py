@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 
-from inspector.diagnosis.result import CULPRIT, INHERITED, UNCHECKED, Diagnosis, Row
-from inspector.graph.method import computing_nodes
+from inspector.diff.result import CULPRIT, INHERITED, UNCHECKED, Diagnosis, Row
+from inspector.mapping.method import computing_nodes
 from inspector.views.text import printable
 
 MAX_CULPRITS = 10

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from inspector.diagnosis.result import CaseRow
+from inspector.diff.result import CaseRow
 from inspector_widgets.summary import short_text
 from inspector_widgets.tabs import (
     INK,

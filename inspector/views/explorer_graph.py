@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from inspector.graph.method import PORTABLE, Method
-from inspector.graph.placement import Placement
+from inspector.mapping.method import PORTABLE, Method
+from inspector.mapping.placement import Placement
 from inspector_widgets.page import Frame, GraphNode
 
 

@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import PureWindowsPath
 from typing import Any
 
-from inspector.diagnosis.result import Diagnosis, Row
-from inspector.formats.exported import Node
-from inspector.graph.instructions import InstructionInfo, static_placement
-from inspector.graph.method import PORTABLE, Method
+from inspector.diff.result import Diagnosis, Row
+from inspector.ir.graph import Node
+from inspector.mapping.instructions import InstructionInfo, static_placement
+from inspector.mapping.method import PORTABLE, Method
 from inspector.progress import with_progress
 from inspector.views.diff_text import counted
 from inspector.views.explorer_cases import cases_tab

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from inspector.diagnosis.result import CULPRIT
-from inspector.diagnosis.result import Row as TensorRow
+from inspector.diff.result import CULPRIT
+from inspector.diff.result import Row as TensorRow
 from inspector.profile.analysis import Analysis, Row
 from inspector.profile.comparison import TimeComparison
 from inspector.profile.delegation import delegation, partitions

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
-from inspector.diagnosis.quantization.result import Cost, LayerRow
+from inspector.quantization.result import Cost, LayerRow
 from inspector.views.diff_text import counted
 from inspector.views.output import strict_json
 from inspector.views.text import printable

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
-from inspector.diagnosis.result import DIVERGED, INCONCLUSIVE, MATCH
-from inspector.diagnosis.stages.result import COST, Culprit, StageFindings, Step
+from inspector.diff.result import DIVERGED, INCONCLUSIVE, MATCH
+from inspector.stages.result import COST, Culprit, StageFindings, Step
 from inspector.views.diff_text import MAX_CULPRITS, counted, number
 from inspector.views.output import strict_json
 from inspector.views.terminal import short_list

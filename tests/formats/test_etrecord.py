@@ -9,8 +9,8 @@ from executorch.devtools import parse_etrecord
 
 import inspector
 from inspector.formats.etrecord import Record
-from inspector.formats.exported import Ref
 from inspector.formats.source import open_source
+from inspector.ir.graph import Ref
 from inspector.replay.tensors import as_value
 from tests.support.editing import edited_record
 from tests.support.lowering import subject

@@ -6,7 +6,7 @@ import torch
 import torch.ao.quantization.fx._decomposed
 import torchao.quantization.quant_primitives  # noqa: F401
 
-from inspector.formats.exported import Ref, make_node
+from inspector.ir.graph import Ref, make_node
 from inspector.replay.evaluate import Evaluator, Missing
 from inspector.replay.operators import find_operator
 

@@ -1,4 +1,4 @@
-from inspector.diagnosis.result import CaseRow, Row
+from inspector.diff.result import CaseRow, Row
 from inspector.views.explorer_cases import cases_tab
 
 

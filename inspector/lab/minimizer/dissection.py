@@ -13,13 +13,13 @@ from torch.export import ExportedProgram
 from torch.fx.traceback import NodeSource
 from torch.utils import _pytree as pytree
 
-from inspector.diagnosis.families import Family, family_of
-from inspector.diagnosis.options import matches
-from inspector.diagnosis.ties import picks_positions
-from inspector.formats.exported import Graph, Node, Ref, TensorMeta, TorchConstant, make_node
-from inspector.graph.origin import Origin, Origins
+from inspector.diff.options import matches
+from inspector.ir.graph import Graph, Node, Ref, TensorMeta, TorchConstant, make_node
+from inspector.ir.origin import Origin, Origins
 from inspector.lab.minimizer.rebuild import PROVENANCE, Builder, copied, root_name
 from inspector.lab.minimizer.subjects import Label, Subject
+from inspector.numerics.families import Family, family_of
+from inspector.numerics.ties import picks_positions
 from inspector.replay.evaluate import Evaluator, Missing
 from inspector.replay.operators import UnknownOperatorError, find_operator, is_random
 from inspector.replay.tensors import dtype_name

@@ -9,14 +9,14 @@ from typing import Any
 
 import torch
 
-from inspector.diagnosis.allowance import Allowance, Compared, Floor, measure
-from inspector.diagnosis.metrics import compare
-from inspector.diagnosis.options import Tolerance
-from inspector.diagnosis.patterns import describe_fault
-from inspector.diagnosis.quantized import grid_of
-from inspector.diagnosis.ties import is_equally_right, picks_positions
-from inspector.formats.exported import Node, TensorMeta
+from inspector.diff.options import Tolerance
+from inspector.ir.graph import Node, TensorMeta
 from inspector.lab.minimizer.dissection import Dissection
+from inspector.numerics.allowance import Allowance, Compared, Floor, measure
+from inspector.numerics.fault_forms import describe_fault
+from inspector.numerics.grids import grid_of
+from inspector.numerics.metrics import compare
+from inspector.numerics.ties import is_equally_right, picks_positions
 from inspector.replay.evaluate import Interceptor, Missing
 from inspector.replay.tensors import dtype_name
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from inspector.api.run import Run
-from inspector.diagnosis.options import PRECISIONS, Options, Tolerance
+from inspector.diff.options import PRECISIONS, Options, Tolerance
 from inspector.errors import InspectorError
 from inspector.lab.isolation import DEFAULT_TIMEOUT
 from inspector.lab.minimizer.dissection import Dissection, Unit

@@ -12,7 +12,7 @@ import torch
 from torch import fx
 from torch.export import ExportedProgram
 
-from inspector.formats.exported import Graph, Node, Ref, TorchConstant, Unsupported
+from inspector.ir.graph import Graph, Node, Ref, TorchConstant, Unsupported
 
 # What tells a pass, and a reader, where a node comes from.
 PROVENANCE = ("stack_trace", "nn_module_stack", "source_fn_stack", "torch_fn", "custom")

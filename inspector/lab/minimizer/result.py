@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from inspector.api.explore import display_tabs, explore_tabs, report_tabs
 from inspector.api.tables import data_frame
-from inspector.graph.origin import common_module
+from inspector.ir.origin import common_module
 from inspector.lab.minimizer.dissection import Dissection, Unit
 from inspector.lab.minimizer.reproduction import NAMES, Recipe, reproduction
 from inspector.lab.minimizer.search import Search

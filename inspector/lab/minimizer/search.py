@@ -9,8 +9,6 @@ from typing import Any
 
 import torch
 
-from inspector.diagnosis.metrics import compare
-from inspector.diagnosis.ties import picks_positions
 from inspector.errors import InspectorError
 from inspector.lab.isolation import RunError
 from inspector.lab.keep_off import keep_off
@@ -18,6 +16,8 @@ from inspector.lab.minimizer.dissection import Cut, Dissection, Unit
 from inspector.lab.minimizer.judge import Judged
 from inspector.lab.minimizer.strategies import STRATEGIES
 from inspector.lab.minimizer.trials import NOT_TRIED, PASS, WRONG, Bench, Subgraph, Trial
+from inspector.numerics.metrics import compare
+from inspector.numerics.ties import picks_positions
 from inspector.views.diff_text import number
 
 Units = tuple[Unit, ...]

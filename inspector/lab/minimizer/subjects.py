@@ -16,12 +16,12 @@ from inspector.api.load import load
 from inspector.api.run import Run
 from inspector.errors import InspectorError
 from inspector.formats.discover import open_inputs
-from inspector.formats.exported import ExportedGraph, Node, Ref, make_node
-from inspector.graph.origin import Origin, Origins
-from inspector.graph.unroll import CALL_DELEGATE, COND, MAP
+from inspector.ir.graph import ExportedGraph, Node, Ref, make_node
+from inspector.ir.origin import Origin, Origins
 from inspector.lab.minimizer.rebuild import Builder, lineage, root_name
 from inspector.lab.model_files import is_offered_as_exported, load_exported
 from inspector.lab.prepare import explained, prepare
+from inspector.mapping.unroll import CALL_DELEGATE, COND, MAP
 from inspector.replay.evaluate import Missing, weight_lookup
 from inspector.replay.inputs import InputMismatchError, bind_inputs, read_sources
 from inspector.replay.operators import find_operator

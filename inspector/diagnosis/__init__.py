@@ -1,1 +1,0 @@
-"""Metrics, the rounding allowance, culprits and the verdict."""

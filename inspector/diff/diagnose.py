@@ -1,0 +1,224 @@
+"""From files to a diagnosis."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import torch
+
+from inspector.diff import cases, state
+from inspector.diff.blame import Blame
+from inspector.diff.candidates import Candidate, Trust, assign_given, cases_of, stored_candidates
+from inspector.diff.checks import replay_checks
+from inspector.diff.one_run import JudgedRun, RunJudge, buffer_start
+from inspector.diff.options import Options, idle_patterns
+from inspector.diff.prerequisites import Evidence, foreign_buffer
+from inspector.diff.probe import Prober, choose_inputs
+from inspector.diff.result import CULPRIT, CaseRow, Diagnosis, Row, Tensors
+from inspector.diff.start_store import Shelf
+from inspector.diff.verdict import Findings, rank_culprits
+from inspector.diff.walk import Start
+from inspector.errors import InspectorError
+from inspector.formats.debug_buffer import repeats_outputs, stored_in
+from inspector.formats.etdump import LoggedTensor
+from inspector.formats.files import Files
+from inspector.mapping.method import Method
+from inspector.mapping.pairing.checks import Logged
+from inspector.mapping.pairing.run import PairedRun, pair_run
+from inspector.mapping.pairing.runs import methods_of_runs
+from inspector.replay.evaluate import Evaluator
+from inspector.replay.inputs import InputMismatchError, bind_inputs
+
+# An error this large means that two tensors have nothing to do with each other.
+_UNRELATED = 0.3
+# Expected outputs this far from the reference were not computed by the recorded graph.
+_OTHER_MODEL = 1e-3
+
+
+def diagnose(files: Files, evidence: Evidence, methods: Mapping[str, Method], options: Options) -> Diagnosis:
+    return _Diagnoser(files, evidence, methods, options).run()
+
+
+@dataclass(frozen=True)
+class _Kept:
+    prober: Prober
+    origin: str
+    start: Callable[[], Start]
+
+
+class _Diagnoser:
+    def __init__(
+        self, files: Files, evidence: Evidence, methods: Mapping[str, Method], options: Options
+    ) -> None:
+        self._files, self._evidence, self._options = files, evidence, options
+        self._all_methods = methods
+        self._methods = dict(enumerate(methods_of_runs(files, evidence.dump, methods, options.method)))
+        self._selected = self._select()
+        given = files.inputs if options.inputs is None else options.inputs
+        self._given = {} if given is None else assign_given(given, self._methods, self._selected)
+        self._captured = files.captured if files.was_captured(evidence.dump) else None
+        self._evaluator = Evaluator(options.operators)
+        self._buffers = state.Buffers()
+        self._findings = Findings(doubts=list(evidence.doubts))
+        self._rows: list[Row] = []
+        self._cases: list[CaseRow] = []
+        self._runs: dict[int, _Kept] = {}
+        self._shelf = Shelf()
+        self._results: list[Logged] = []
+
+    def run(self) -> Diagnosis:
+        stateful = any(state.mutable_holders(method) for method in set(self._methods.values()))
+        for number in self._methods if self._evidence.dump in self._files.traced_dumps else ():
+            # A run that was not asked for still leaves its buffers to the next.
+            if number in self._selected or (stateful and number < self._selected[-1]):
+                self._add_run(number)
+        findings = self._findings
+        findings.notes += [*state.trap_warnings(self._all_methods.values()), *self._files.notes]
+        findings.notes += idle_patterns(self._options, self._all_methods, self._rows)
+        culprits = rank_culprits(self._rows)
+        verdict, summary, notes = findings.conclude(self._rows, culprits)
+        return Diagnosis(
+            verdict=verdict,
+            summary=summary,
+            notes=notes,
+            rows=tuple(self._rows),
+            culprits=tuple(culprits),
+            cases=tuple(cases.with_cases_not_run(self._cases, self._files, self._methods[0].name)),
+            inputs={number: run.origin for number, run in self._runs.items()},
+            runs={number: run.prober.paired for number, run in self._runs.items()},
+            tensors=self._tensors,
+        )
+
+    def _select(self) -> list[int]:
+        options, dump = self._options, self._evidence.dump
+        if options.run is not None and options.run not in self._methods:
+            raise InspectorError(
+                f"{dump.name} has no run {options.run}. Its runs count from 0 to {len(self._methods) - 1}."
+            )
+        names = [options.method] if isinstance(options.method, str) else options.method
+        selected = [
+            n for n, m in self._methods.items() if options.run in (None, n) and (not names or m.name in names)
+        ]
+        if not selected:
+            ran = ", ".join(f"run {number}: {method.name}" for number, method in self._methods.items())
+            raise InspectorError(
+                f"{dump.name} has no such run of the method {', '.join(names or ())} ({ran}). Choose "
+                "one of those."
+            )
+        return selected
+
+    def _add_run(self, number: int) -> None:
+        method = self._methods[number]
+        paired = pair_run(method, self._evidence.dump.runs[number])
+        self._refuse_other_model(paired)
+        prober = Prober(paired, self._evidence.buffer, self._evaluator)
+        run = RunJudge(number, prober, self._inputs_of(number, prober), self._buffers, self._options).judge()
+        self._refuse_other_buffer(run)
+        blame = Blame(run)
+        for holder in state.mutable_holders(method) if paired.failed_at is None else ():
+            value = paired.program.mutations[holder]
+            carried = state.Carried(
+                run.device_results[value], run.reference_results[value], method, blame.reaches(value)
+            )
+            self._buffers.store(method, holder, carried)
+        if number in self._selected:
+            case = cases.case_of(self._files, run)
+            rows = blame.rows(case.index if case else None)
+            self._findings.add_run(run, blame, rows)
+            if case is not None:
+                self._add_case(*cases.check_case(case, run, rows, len(self._rows), self._options), rows)
+            self._rows += rows
+            self._results += [judgment.result for judgment in blame.judgments]
+            self._runs[number] = _Kept(prober, run.origin, self._shelf.keep(run.start))
+
+    def _add_case(self, case: CaseRow, reference: cases.Agreement | None, rows: list[Row]) -> None:
+        self._cases.append(case)
+        if case.status != "fail" or any(row.status == CULPRIT for row in rows) or case.mismatched is None:
+            return
+        label = f"Test case {case.case} of {case.method!r} fails"
+        if reference and reference.mismatched and reference.rel_l2 > _OTHER_MODEL:
+            self._findings.doubts.append(
+                f"{label}, and so does the recorded graph: the expected outputs come from another model, "
+                "such as the float one, or the difference arose during export. `etinspect stages` compares "
+                "the record's graphs."
+            )
+        else:
+            self._findings.notes.append(
+                f"{label} under rtol={self._options.rtol:g} and atol={self._options.atol:g}, though no node "
+                "is to blame."
+            )
+
+    def _inputs_of(self, number: int, prober: Prober) -> Candidate | None:
+        method = self._methods[number]
+        if given := self._given.get(number):
+            return replace(given, trust=Trust.GIVEN) if self._runs_are_alike else given
+        if self._captured is not None:
+            try:
+                values = bind_inputs(method.program, self._captured.runs[number].inputs)
+                return Candidate(values, "the captured inputs", Trust.GIVEN)
+            except InputMismatchError:
+                pass
+        likeliest = prober.paired.block.bundled_input_index
+        if likeliest is None:
+            earlier = sum(other is method for run, other in self._methods.items() if run < number)
+            likeliest = earlier % max(len(cases_of(self._files, method)), 1)
+        candidates = stored_candidates(self._files, method, likeliest)
+        return choose_inputs(prober, candidates, buffer_start(prober, self._buffers).own)
+
+    @cached_property
+    def _runs_are_alike(self) -> bool:
+        """Runs that end in the same bytes had the same inputs, so one set of inputs stands for them all."""
+        endings = set()
+        for number in self._given:
+            events = self._evidence.dump.runs[number].debug_events
+            last = [
+                value for event in events[-1:] for value in event.values if isinstance(value, LoggedTensor)
+            ]
+            endings.add(tuple(bytes(stored_in(self._evidence.buffer, tensor).data[:4096]) for tensor in last))
+        return len(endings) == 1
+
+    def _refuse_other_model(self, paired: PairedRun) -> None:
+        unpaired = [result for result in paired.results if result.value is None and result.identifier is None]
+        if len(unpaired) * 2 > len(paired.results) and paired.failed_at is None:
+            raise InspectorError(
+                f"{self._evidence.dump.name} does not belong to {self._evidence.record.name}: "
+                f"{len(unpaired)} of its {len(paired.results)} tensors fit no node; at instruction "
+                f"{unpaired[0].instruction}, {unpaired[0].doubt}.\n"
+                "Pass the record that was written with the .pte that ran."
+            )
+
+    def _refuse_other_buffer(self, run: JudgedRun) -> None:
+        errors = [
+            each.own.rel_l2 for each in run.judgments if each.own and each.own.count + each.own.mismatched
+        ]
+        unrelated = sum(error > _UNRELATED for error in errors)
+        if unrelated < max(0.7 * len(errors), 2):
+            return
+        is_consistent = repeats_outputs(self._evidence.dump, self._evidence.buffer)
+        if is_consistent is False or (is_consistent is None and unrelated >= 8):
+            raise foreign_buffer(self._evidence)
+
+    def _tensors(self, numbers: Collection[int]) -> Iterator[tuple[int, Tensors]]:
+        for run_number, run in self._runs.items():
+            wanted = {
+                self._results[number]: number for number in numbers if self._rows[number].run == run_number
+            }
+            if not wanted:
+                continue
+            walk = run.prober.walk(run.start())
+            for replayed, devices in replay_checks(walk, self._options, walk.paired.checks):
+                for result in [result for result in replayed.check.results if result in wanted]:
+                    found = (
+                        devices[result],
+                        *(side.get(result.value or "") for side in (replayed.reference, replayed.own)),
+                    )
+                    yield wanted.pop(result), Tensors(*map(_copy_or_none, found))
+                if not wanted:
+                    break
+
+
+def _copy_or_none(value: Any) -> torch.Tensor | None:
+    return value.clone() if isinstance(value, torch.Tensor) else None

@@ -1,0 +1,122 @@
+"""What a comparison found, as data. Only `views/wording` turns a finding into words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from enum import Enum, IntEnum
+from typing import Any
+
+MATCH, DIVERGED, INCONCLUSIVE = "match", "diverged", "inconclusive"
+
+
+class Cause(str, Enum):
+    OPERATOR = "operator"
+    CONSTANT = "constant"
+    INPUT = "input"
+    MEMORY = "memory"
+    STATE = "state"
+    EXPORT = "export"
+    QUANTIZATION = "quantization"
+    FILES = "files"
+
+
+class Severity(IntEnum):
+    """The most important comes first."""
+
+    FAULT = 0  # Makes the verdict `diverged`.
+    DOUBT = 1  # Keeps the verdict from `match`.
+    WARNING = 2  # Leaves the verdict as it is, and stands in the headline.
+    REMARK = 3
+
+
+@dataclass(frozen=True)
+class Value:
+    """A number that a tensor holds. A report without tensors leaves it out."""
+
+    number: float
+
+
+@dataclass(frozen=True)
+class FilePath:
+    """A report without source leaves it out."""
+
+    path: str
+
+
+@dataclass(frozen=True)
+class SourceLine:
+    """`file:line`. A report without source leaves it out."""
+
+    location: str
+
+
+@dataclass(frozen=True)
+class Quoted:
+    """Text from another library or the user's code, which may hold paths and values of any kind."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`code` names a template in `views/wording`, and `data` fills it.
+
+    A datum is a name, a count, a relative error, one of the types above, another finding, or a tuple of
+    those. Findings are equal when they say the same.
+    """
+
+    code: str
+    data: tuple[tuple[str, Any], ...] = ()
+    severity: Severity = Severity.REMARK
+    cause: Cause | None = None
+    rows: tuple[int, ...] = ()
+    aten_nodes: tuple[str, ...] = ()
+    # The weights, inputs, buffers or files concerned.
+    names: tuple[str | FilePath, ...] = ()
+
+    def __getitem__(self, key: str) -> Any:
+        return dict(self.data)[key]
+
+    def about(
+        self, *, rows: Iterable[int] = (), aten_nodes: Iterable[str] = (), names: Iterable[Any] = ()
+    ) -> Finding:
+        """The same finding, which also concerns these."""
+        return replace(
+            self,
+            rows=tuple(dict.fromkeys((*self.rows, *rows))),
+            aten_nodes=tuple(dict.fromkeys((*self.aten_nodes, *aten_nodes))),
+            names=tuple(dict.fromkeys((*self.names, *names))),
+        )
+
+
+def remark(code: str, /, **data: Any) -> Finding:
+    return Finding(code, tuple(data.items()))
+
+
+def warning(code: str, cause: Cause | None = None, /, **data: Any) -> Finding:
+    return Finding(code, tuple(data.items()), Severity.WARNING, cause)
+
+
+def doubt(code: str, cause: Cause | None = None, /, **data: Any) -> Finding:
+    return Finding(code, tuple(data.items()), Severity.DOUBT, cause)
+
+
+def fault(code: str, cause: Cause, /, **data: Any) -> Finding:
+    return Finding(code, tuple(data.items()), Severity.FAULT, cause)
+
+
+def ranked(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """The most important first. Those that say the same become one."""
+    merged: dict[tuple[str, Any], Finding] = {}
+    for each in findings:
+        key = each.code, each.data
+        merged[key] = merged.get(key, each).about(
+            rows=each.rows, aten_nodes=each.aten_nodes, names=each.names
+        )
+    return tuple(sorted(merged.values(), key=lambda each: each.severity))
+
+
+def verdict_of(findings: Iterable[Finding]) -> str:
+    worst = min((each.severity for each in findings), default=Severity.REMARK)
+    return {Severity.FAULT: DIVERGED, Severity.DOUBT: INCONCLUSIVE}.get(worst, MATCH)

@@ -1,1 +1,0 @@
-"""Instructions, debug handles, edge and ATen nodes, module paths and source lines."""

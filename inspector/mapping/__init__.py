@@ -1,0 +1,1 @@
+"""Which nodes each instruction ran, and which value each logged tensor is."""

@@ -1,0 +1,64 @@
+"""What pairing hands to the diagnosis: logged tensors, their values, and the nodes between them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from inspector.formats.etdump import LoggedTensor
+from inspector.ir.graph import Node
+
+EXACT = "exact"
+BY_VALUE = "by value"
+UNPAIRED = "unpaired"
+GUESSED_PARTITION = "the files leave open which nodes this partition holds"
+
+
+@dataclass(eq=False)
+class Logged:
+    """One logged result. `instruction` is `None` for a program output."""
+
+    tensor: LoggedTensor
+    instruction: int | None
+    output: int
+    backend: str
+    value: str | None
+    # Why it is unpaired, or why a difference here would prove nothing.
+    doubt: str | None = None
+    # The backend's name for a tensor from inside a partition.
+    identifier: str | None = None
+    # Results whose values structure cannot tell apart, this one included.
+    rivals: list[Logged] = field(default_factory=list, repr=False)
+    # Its place in the run's execution order.
+    order: int = 0
+
+    def trade_places(self, other: Logged) -> None:
+        """Each keeps its value, and takes the other's tensor with all that says where that was logged."""
+        for name in ("tensor", "instruction", "output", "order"):
+            mine, theirs = getattr(self, name), getattr(other, name)
+            setattr(self, name, theirs)
+            setattr(other, name, mine)
+
+    @property
+    def evidence(self) -> str:
+        return UNPAIRED if self.value is None else BY_VALUE if self.rivals else EXACT
+
+
+@dataclass(eq=False)
+class Check:
+    """Results that one replay yields together: `cone` computes them from values logged before."""
+
+    results: list[Logged]
+    members: frozenset[Node] = frozenset()
+    cone: list[Node] = field(default_factory=list)
+    # What the cone reads: earlier logged values, the model's inputs, and weights.
+    leaves: tuple[str, ...] = ()
+    # A delegate's logged inputs, by the value that their order makes them.
+    inputs: list[tuple[str, LoggedTensor]] = field(default_factory=list)
+
+    @property
+    def paired(self) -> dict[str, Logged]:
+        return {result.value: result for result in self.results if result.value is not None}
+
+    @property
+    def is_program_output(self) -> bool:
+        return self.results[0].instruction is None

@@ -1,0 +1,40 @@
+"""The checks of a run so far, and the values that they have logged."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from inspector.formats.etdump import DebugEvent, LoggedTensor
+from inspector.ir.graph import Node
+from inspector.mapping.method import Method
+from inspector.mapping.pairing.checks import Check, Logged
+from inspector.mapping.placement import Placement
+
+
+class Ledger:
+    def __init__(self, method: Method, placement: Placement) -> None:
+        self.method = method
+        self.placement = placement
+        self.graph = placement.graph
+        self.checks: list[Check] = []
+        self.logged: set[str] = set()
+
+    def add(self, results: list[Logged], members: Sequence[Node]) -> Check:
+        check = Check(results, frozenset(members))
+        check.cone = self.graph.cone(check.paired, self.logged.__contains__)
+        made = {value for node in check.cone for value in node.outputs}
+        read = [*(value for node in check.cone for value in node.inputs), *check.paired]
+        check.leaves = tuple(
+            value for value in dict.fromkeys(read) if value not in made or value in self.logged
+        )
+        self.logged.update(check.paired)
+        self.checks.append(check)
+        return check
+
+
+def tensors_of(events: Sequence[DebugEvent]) -> list[LoggedTensor]:
+    return [value for event in events for value in event.values if isinstance(value, LoggedTensor)]
+
+
+def shown(tensor: LoggedTensor) -> str:
+    return f"{tensor.dtype}{list(tensor.sizes)}"

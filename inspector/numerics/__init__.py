@@ -1,0 +1,1 @@
+"""Metrics, the rounding allowance, and the judgment of one tensor against its replay."""

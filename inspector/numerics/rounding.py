@@ -1,0 +1,203 @@
+"""Replays that differ from torch's only as another correct implementation could."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from inspector.ir.graph import Node
+from inspector.numerics import families
+from inspector.numerics.families import Family, family_of, term_count
+from inspector.numerics.grids import is_dynamic_dequantize, is_grouped_dequantize, step_size
+from inspector.numerics.metrics import MASK_MAGNITUDE
+
+Apply = Callable[[list[Any]], tuple[Any, ...]]
+EPS = torch.finfo(torch.float32).eps
+
+# Adding n terms in sequence errs by about this times sqrt(n) ulps: of the terms' root sum of squares
+# where they cancel, and of the sum where they do not.
+_CANCELING_SUM, _GROWING_SUM = 0.15, 0.12
+# Backends requantize in fixed point, so a value this near to a tie, in steps, may round either way.
+_TIE_WIDTH = 0.01
+_STEP_ULPS = 16
+_SAMPLED_SUMS = 16
+# Taking the variance in one pass is common, and loses the square of mean over deviation. Up to this
+# much that is a kernel's right; beyond it, a fault.
+_ONE_PASS_LIMIT = 1.2e-5
+# A prime, so that the signs do not repeat along any dimension.
+_POOL = 16381
+
+
+def in_float64(node: Node, args: list[Any], apply: Apply) -> tuple[Any, ...]:
+    return apply([_widened(arg) for arg in args])
+
+
+def _widened(arg: Any) -> Any:
+    if isinstance(arg, list):
+        return [_widened(item) for item in arg]
+    if _is_float(arg):
+        return arg.double()
+    return torch.float64 if arg is torch.float32 else arg
+
+
+def _is_float(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and value.is_floating_point() and value.element_size() > 1
+
+
+def epsilon(dtype: torch.dtype, declared: float) -> float:
+    """`declared` is that of the narrower type in which the backend is said to compute, or 0."""
+    return max(torch.finfo(dtype).eps, declared) if dtype.is_floating_point else 0.0
+
+
+class Nudge:
+    """An interceptor. `direction` is where near-ties go: 1 up, -1 down, 0 each its own way."""
+
+    def __init__(self, seed: int, direction: int, declared: float, in_delegate: bool) -> None:
+        self._random = np.random.default_rng(seed)
+        self._pool = torch.from_numpy(self._random.integers(2, size=2 * _POOL, dtype=np.int8) * 2 - 1)
+        self._direction = direction
+        self._declared = declared
+        self._in_delegate = in_delegate
+        # Values that this replay computed. The others were logged, and are exact.
+        self._computed: set[str] = set()
+        self._steps: dict[str, Any] = {}
+
+    def __call__(self, node: Node, args: list[Any], apply: Apply) -> tuple[Any, ...]:
+        family = family_of(node)
+        if self._declared:
+            args = [self._scaled(arg, self._declared / 2) if _is_float(arg) else arg for arg in args]
+        results = self._nudged(node, family, args, apply)
+        if family is not Family.MOVES or self._computed.intersection(node.inputs):
+            self._computed.update(node.outputs)
+        self._follow_steps(node, family, args)
+        return results
+
+    def _nudged(self, node: Node, family: Family, args: list[Any], apply: Apply) -> tuple[Any, ...]:
+        if family is Family.QUANTIZE:
+            return apply([self._toward_ties(node, args), *args[1:]])
+        if family is Family.STEP:
+            divides = node.base_op in ("div", "floor_divide", "remainder", "fmod")
+            inexact = divides or self._computed.intersection(node.inputs)
+            return apply([self._shifted(args[0]), *args[1:]] if inexact and _is_float(args[0]) else args)
+        results = apply(args)
+        if family is Family.MOVES or not _is_float(results[0]):
+            return results
+        eps = epsilon(results[0].dtype, self._declared)
+        if self._in_delegate and is_dynamic_dequantize(node, self._computed):
+            # XNNPACK chooses a range for each row, the graph one for all: another draw of this noise.
+            return (results[0] + self._signs(results[0]) * 0.41 * step_size(node, args, results[0]),)
+        if family is Family.ARITHMETIC:
+            # XNNPACK keeps the scales of weights that are quantized in groups as bfloat16.
+            grouped = self._in_delegate and is_grouped_dequantize(node, args)
+            if node.base_op.startswith("dequantize") and not grouped and eps <= EPS:
+                # The sum that reads it errs by more than this one rounding, which the floor covers.
+                return results
+            return (self._scaled(results[0], 2**-9 if grouped else eps / 2),)
+        return self._with_error(node, family, args, apply, results[0], eps)
+
+    def _with_error(
+        self, node: Node, family: Family, args: list[Any], apply: Apply, plain: torch.Tensor, eps: float
+    ) -> tuple[Any, ...]:
+        terms = term_count(node, family, args, plain)
+        changed = list(args)
+        floats = [index for index, arg in enumerate(args) if _is_float(arg)]
+        if family is Family.PRODUCT:
+            self._round_bias(node, changed)
+            floats = [i for i in floats if node.args[i][0] == "bias"] + floats[
+                : families.first_factor(node) + 1
+            ]
+        for index in floats if family is not Family.SOFTMAX else ():
+            changed[index] = self._scaled(changed[index], eps * (1 + _CANCELING_SUM * math.sqrt(terms)))
+        ulps = 1 if family in (Family.SUM, Family.PRODUCT) or eps > EPS else 3
+        amount = max(eps * (ulps + _GROWING_SUM * math.sqrt(terms)), _drift(node, family, args, terms))
+        if family is Family.NORM and terms > 1:
+            amount = max(amount, min(amount * _squared_mean_over_variance(args[0], terms), _ONE_PASS_LIMIT))
+        results = [self._scaled(each, amount) if _is_float(each) else each for each in apply(changed)]
+        if node.base_op in families.ERRS_LIKE_ONE:
+            results[0] = results[0] + self._signs(results[0]) * (eps / 2)
+        elif node.base_op in families.ERRS_LIKE_INPUT:
+            results[0] = results[0] + self._signs(results[0]) * args[0].nan_to_num(0, 0, 0).abs() * eps
+        return tuple(results)
+
+    def _signs(self, like: torch.Tensor) -> torch.Tensor:
+        # Drawing a sign for each element would cost more than the replay itself.
+        start = int(self._random.integers(_POOL))
+        signs = self._pool[start : start + min(like.numel(), _POOL)].to(like.dtype)
+        return signs.repeat(like.numel() // _POOL + 1)[: like.numel()].reshape(like.shape)
+
+    def _scaled(self, tensor: torch.Tensor, amount: float) -> torch.Tensor:
+        # Half an ulp would round away, so the least nudge is a whole one.
+        amount = max(amount, 0.75 * torch.finfo(tensor.dtype).eps)
+        nudged = torch.addcmul(tensor, tensor, self._signs(tensor), value=amount)
+        return torch.where((tensor.abs() < MASK_MAGNITUDE) & nudged.isfinite(), nudged, tensor)
+
+    def _toward(self, like: torch.Tensor) -> torch.Tensor | int:
+        return self._direction or self._signs(like)
+
+    def _shifted(self, tensor: torch.Tensor) -> torch.Tensor:
+        magnitude = tensor.nan_to_num(0, 0, 0).abs()
+        ulps = _STEP_ULPS if epsilon(tensor.dtype, self._declared) <= EPS else 2
+        return tensor + self._toward(tensor) * magnitude * (ulps * epsilon(tensor.dtype, self._declared))
+
+    def _toward_ties(self, node: Node, args: list[Any]) -> torch.Tensor:
+        width = _TIE_WIDTH if self._computed.intersection(node.inputs) else _TIE_WIDTH / 100
+        moved: torch.Tensor = args[0] + self._toward(args[0]) * width * step_size(node, args, args[0])
+        return moved.to(args[0].dtype)
+
+    def _follow_steps(self, node: Node, family: Family, args: list[Any]) -> None:
+        if node.op in (
+            "quantized_decomposed.dequantize_per_tensor.default",
+            "quantized_decomposed.dequantize_per_channel.default",
+        ):
+            self._steps[node.outputs[0]] = args[1]
+        elif family is Family.MOVES and node.inputs and node.inputs[0] in self._steps:
+            self._steps[node.outputs[0]] = self._steps[node.inputs[0]]
+
+    def _round_bias(self, node: Node, args: list[Any]) -> None:
+        """An integer kernel holds its bias in multiples of the input's step times the weight's."""
+        steps = [self._steps[value] for value in node.inputs if value in self._steps]
+        names = [name for name, _ in node.args]
+        index = 0 if node.base_op == "addmm" else names.index("bias") if "bias" in names else None
+        if self._in_delegate and len(steps) == 2 and index is not None and _is_float(args[index]):
+            step = torch.as_tensor(steps[0] * steps[1], dtype=args[index].dtype)
+            if step.numel() in (1, args[index].numel()):
+                args[index] = (args[index] / step).round() * step
+
+
+def _squared_mean_over_variance(tensor: torch.Tensor, terms: int) -> float:
+    rows = tensor.reshape(-1, terms).double()
+    return float((rows.mean(1) ** 2 / rows.var(1)).nan_to_num(0).max()) if len(rows) else 0.0
+
+
+def _drift(node: Node, family: Family, args: list[Any], terms: int) -> float:
+    """Terms that are all alike round the same way each time, so a few sums are taken in sequence."""
+    tensors = [arg for arg in args if _is_float(arg)]
+    if (
+        family not in (Family.SUM, Family.PRODUCT, Family.SOFTMAX)
+        or terms < 8
+        or tensors[0].dtype != torch.float32
+    ):
+        return 0.0
+    rows = tensors[families.first_factor(node) if family is Family.PRODUCT else 0]
+    dims = node.arg("dim")
+    if family is not Family.PRODUCT and dims not in (None, ()):
+        dims = dims if isinstance(dims, tuple) else (dims,)
+        rows = rows.movedim(dims, tuple(range(-len(dims), 0)))
+    count = min(rows.numel() // terms, _SAMPLED_SUMS)
+    rows = rows.reshape(-1)[: count * terms].reshape(count, terms)
+    if family is Family.SOFTMAX:
+        rows = (rows - rows.amax(-1, keepdim=True)).exp()
+    elif family is Family.PRODUCT:
+        weight = tensors[families.first_factor(node) + 1]
+        by_row = weight.dim() < 2 or node.base_op == "linear" or "conv" in node.base_op
+        rows = rows * (weight if by_row else weight.transpose(-1, -2)).reshape(-1)[:terms]
+    sample = rows.nan_to_num(0, 0, 0).numpy()
+    with np.errstate(all="ignore"):
+        error = np.abs(np.cumsum(sample, axis=1)[:, -1] - sample.sum(axis=1, dtype=np.float64))
+        return float(
+            np.nan_to_num(error / np.abs(sample).sum(axis=1, dtype=np.float64), posinf=0).max(initial=0)
+        )

@@ -1,0 +1,175 @@
+"""Ranks the layers by what they cost the output, and says why."""
+
+from __future__ import annotations
+
+import math
+
+from inspector.errors import InspectorError
+from inspector.ir.graph import ExportedGraph
+from inspector.quantization.causes import Cause, explain
+from inspector.quantization.layers import Layer, Use
+from inspector.quantization.result import INPUT, ROUNDING, WEIGHT, Cost, LayerRow, TensorRow
+from inspector.quantization.statistics import decibels
+from inspector.quantization.study import Metric, Study
+from inspector.replay.operators import SuppliedOperators
+from inspector.stages.compare import Stage
+from inspector.stages.in_place import AliasEvaluator
+from inspector.stages.samples import Samples
+
+# Remedies are tried for this many layers, for any other with this share of the noise,
+_ALWAYS_EXPLAINED, _NOTABLE_SHARE = 5, 0.05
+# and for any whose costliest tensor uses less of its range than this, or is clipped more.
+_LEAST_RANGE_USED, _MOST_CLIPPED = 0.05, 0.01
+# A layer whose input alone makes this share of its noise merely reads another layer's result.
+_INHERITED = 0.8
+# With all rounding off, this share of the whole noise may remain before the user is told.
+_UNEXPLAINED = 0.01
+_LISTED = 3
+
+
+def find_cost(
+    original: ExportedGraph,
+    quantized: Stage,
+    samples: Samples,
+    metric: Metric | None,
+    operators: SuppliedOperators,
+) -> Cost:
+    if metric is not None and not callable(metric):
+        raise InspectorError(f"The metric {metric!r} is no function. Pass (output, float_output) -> number.")
+    study = Study(original, quantized, AliasEvaluator(operators))
+    study.measure(samples.values, metric)
+    ranked = sorted(study.layers.all, key=lambda layer: _harm(study, layer), reverse=True)
+    shares = _shares({layer: study.output.of(layer) for layer in ranked})
+    notable = [
+        each
+        for rank, each in enumerate(ranked)
+        if rank < _ALWAYS_EXPLAINED or shares[each] >= _NOTABLE_SHARE or _has_odd_range(study, each)
+    ]
+    makers = [maker for layer in notable if (maker := _inherits_from(study, layer))]
+    causes = explain(study, samples.values, [*notable, *makers])
+    _put_makers_first(study, ranked, causes)
+    return Cost(
+        decibels(study.output.of(study.WHOLE)),
+        study.metric.of(study.WHOLE) if metric else None,
+        len(samples.values),
+        samples.origin,
+        tuple(_layer_row(study, quantized, layer, shares[layer], causes.get(layer)) for layer in ranked),
+        tuple(_tensor_row(study, layer, use) for layer in ranked for use in layer.uses),
+        tuple(_notes(study)),
+    )
+
+
+def _has_odd_range(study: Study, layer: Layer) -> bool:
+    use = study.costliest_use(layer)
+    if use is None or use.role == WEIGHT:
+        return False
+    seen = study.statistics[use.site]
+    return seen.range_used < _LEAST_RANGE_USED or seen.clipped_share > _MOST_CLIPPED
+
+
+def _harm(study: Study, layer: Layer) -> tuple[float, float]:
+    """The user's metric counts by its distance from what the float model scores, so it may rise or fall."""
+    distance = 0.0
+    if study.metric:
+        perfect, score = study.metric.of(study.UNROUNDED), study.metric.of(layer)
+        distance = abs(score - perfect) if math.isfinite(perfect) else score if perfect < 0 else -score
+    return math.inf if math.isnan(distance) else distance, study.output.of(layer)
+
+
+def _put_makers_first(study: Study, ranked: list[Layer], causes: dict[Layer, Cause]) -> None:
+    """A tensor with a bad range costs its maker and all its readers, and is mended at its maker."""
+    for layer in reversed(study.layers.all):
+        maker = _inherits_from(study, layer)
+        if not maker or layer not in causes or maker not in causes:
+            continue
+        if causes[layer].name == causes[maker].name != ROUNDING and ranked.index(maker) > ranked.index(layer):
+            ranked.remove(maker)
+            ranked.insert(ranked.index(layer), maker)
+
+
+def _inherits_from(study: Study, layer: Layer) -> Layer | None:
+    use = study.costliest_use(layer)
+    if use and use.role == INPUT and study.output.of(use) >= _INHERITED * study.output.of(layer):
+        return study.layers.maker_of(use.site)
+    return None
+
+
+def _shares(noises: dict[Layer, float]) -> dict[Layer, float]:
+    if any(map(math.isinf, noises.values())):
+        noises = {layer: float(math.isinf(each)) for layer, each in noises.items()}
+    total = sum(noises.values()) or 1.0
+    return {layer: each / total for layer, each in noises.items()}
+
+
+def _layer_row(study: Study, stage: Stage, layer: Layer, share: float, cause: Cause | None) -> LayerRow:
+    origin, use = stage.origins[layer.head], study.costliest_use(layer)
+    weights = [study.statistics[each.site] for each in layer.uses if each.role == WEIGHT]
+    activations = [study.statistics[each.site] for each in layer.uses if each.role != WEIGHT]
+    return LayerRow(
+        layer=layer.name,
+        op=origin.aten_op,
+        output_sqnr_db=decibels(study.output.of(layer)),
+        share=share,
+        metric=study.metric.of(layer) if study.metric else None,
+        cause=cause.name if cause else None,
+        tensor=_label(layer, use) if use else None,
+        advice=cause.advice if cause else None,
+        own_sqnr_db=decibels(study.own.of(layer)),
+        sqnr_db=decibels(study.accumulated.of(layer)),
+        weight_sqnr_db=min((each.sqnr_db for each in weights), default=None),
+        activation_sqnr_db=min((each.sqnr_db for each in activations), default=None),
+        clipped=max((each.clipped_share for each in activations or weights), default=None),
+        range_used=min((each.range_used for each in activations or weights), default=None),
+        module=origin.module,
+        source=origin.source,
+        node=layer.head.name if stage.is_aten else origin.aten_node or layer.head.name,
+        position=study.layers.all.index(layer),
+    )
+
+
+def _label(layer: Layer, use: Use) -> str:
+    alike = [each for each in layer.uses if each.role == use.role]
+    return f"{use.role} {alike.index(use)}" if len(alike) > 1 else use.role
+
+
+def _tensor_row(study: Study, layer: Layer, use: Use) -> TensorRow:
+    site, seen = use.site, study.statistics[use.site]
+    scales = (
+        "dynamic"
+        if site.is_dynamic
+        else "per tensor"
+        if seen.scale_count == 1
+        else f"{seen.scale_count} scales"
+    )
+    grid = site.fixed_grid
+    low, high = ((limit - grid[1]) * grid[0] if grid else None for limit in (seen.lowest, seen.highest))
+    return TensorRow(
+        layer.name,
+        _label(layer, use),
+        f"{seen.bits} bits, {scales}",
+        decibels(study.output.of(use)),
+        seen.sqnr_db,
+        seen.clipped_share,
+        seen.range_used,
+        low,
+        high,
+        *seen.seen,
+    )
+
+
+def _notes(study: Study) -> list[str]:
+    notes = []
+    if names := [layer.name for layer in study.strangers]:
+        more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
+        notes.append(
+            f"The float model has no weight that fits {', '.join(names[:_LISTED])}{more}, so the cost of "
+            "those weights is left out. Is it the model that was quantized?"
+        )
+    left, whole = study.output.of(study.UNROUNDED), study.output.of(study.WHOLE)
+    if left > max(_UNEXPLAINED * whole, 1e-9) or math.isinf(left):
+        notes.append(
+            f"With all the listed rounding turned off, the output is still at {decibels(left):.1f} dB from "
+            "the float model's, and the ranking does not explain that part. The models differ otherwise, or "
+            "something is quantized inside control flow or kept in integers."
+        )
+    return notes

@@ -1,0 +1,80 @@
+"""Noise and ranges, gathered over samples. Each sample counts the same, however large its values are."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import fmean, median
+from typing import Any
+
+import torch
+
+from inspector.numerics.metrics import compare
+from inspector.quantization.sites import Rounded
+
+# This share of a tensor's values, at each end, counts as its outliers.
+_TAIL = 0.001
+_MAX_SORTED = 2**16
+
+
+def noise(values: Sequence[Any], references: Sequence[Any]) -> float:
+    """The error's power over the signal's, averaged over the floating-point tensors, or else over all."""
+    pairs = [(a, b) for a, b in zip(values, references, strict=True) if isinstance(b, torch.Tensor)]
+    pairs = [(a, b) for a, b in pairs if b.is_floating_point()] or pairs
+    return fmean([compare(a, b).rel_l2 ** 2 if a.shape == b.shape else math.inf for a, b in pairs] or [0.0])
+
+
+def decibels(power: float) -> float:
+    return -10 * math.log10(power) if power else math.inf
+
+
+@dataclass
+class SiteStatistics:
+    """Of the float model's values at one site, with one entry a sample."""
+
+    bits: int = 0
+    lowest: int = 0
+    highest: int = 0
+    scale_count: int = 1
+    noises: list[float] = field(default_factory=list)
+    clipped: list[float] = field(default_factory=list)
+    used: list[float] = field(default_factory=list)
+    extremes: list[tuple[float, float]] = field(default_factory=list)
+    bulk: list[tuple[float, float]] = field(default_factory=list)
+
+    def add(self, tensor: torch.Tensor, grid: Rounded) -> None:
+        self.bits, self.lowest, self.highest = grid.bits, grid.lowest, grid.highest
+        self.scale_count = grid.scale_count
+        self.noises.append(noise([grid.real], [tensor]))
+        tensor = tensor.float().nan_to_num() if tensor.numel() else torch.zeros(1)
+        steps = tensor / grid.step + grid.zero
+        # A symmetric grid puts its largest value at exactly half a step beyond the last.
+        beyond = (steps < grid.lowest - 0.501) | (steps > grid.highest + 0.501)
+        self.clipped.append(float(beyond.float().mean()))
+        low, high = (min(max(float(each), grid.lowest), grid.highest) for each in steps.aminmax())
+        self.used.append((high - low) / max(grid.highest - grid.lowest, 1))
+        self.extremes.append((float(tensor.min()), float(tensor.max())))
+        ordered = tensor.reshape(-1)[:: (tensor.numel() // _MAX_SORTED) | 1].sort().values
+        tail = int(len(ordered) * _TAIL)
+        self.bulk.append((float(ordered[tail]), float(ordered[-1 - tail])))
+
+    @property
+    def sqnr_db(self) -> float:
+        return decibels(fmean(self.noises))
+
+    @property
+    def clipped_share(self) -> float:
+        return fmean(self.clipped)
+
+    @property
+    def range_used(self) -> float:
+        return median(self.used)
+
+    @property
+    def seen(self) -> tuple[float, float]:
+        return min(low for low, _ in self.extremes), max(high for _, high in self.extremes)
+
+
+def typical(ranges: Sequence[tuple[float, float]]) -> tuple[float, float]:
+    return median(low for low, _ in ranges), median(high for _, high in ranges)

@@ -1,0 +1,211 @@
+"""Compares two graphs on one sample, and names the nodes whose difference reaches a result."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+
+from inspector.diff.probe import is_equal
+from inspector.diff.result import DIVERGED, INCONCLUSIVE, MATCH
+from inspector.errors import InspectorError
+from inspector.ir.graph import ExportedGraph, Graph, Node, Ref
+from inspector.ir.origin import Origins, common_module
+from inspector.mapping.method import computing_nodes
+from inspector.numerics.metrics import Metrics, compare
+from inspector.replay.evaluate import Evaluator, Missing
+from inspector.stages.pairs import Pairs
+from inspector.stages.result import COST, Culprit, Step
+from inspector.stages.samples import bind
+from inspector.stages.walk import Difference, Replay, Walk
+
+# Each one costs another replay of what follows it.
+_MAX_DIFFERENCES = 24
+_LISTED = 3
+
+
+@dataclass(frozen=True)
+class Stage:
+    label: str
+    program: ExportedGraph
+    origins: Origins
+    # True for the graph whose nodes the others name as their ATen nodes.
+    is_aten: bool = False
+
+
+def is_quantized(graph: Graph) -> bool:
+    bodies = [value for node in graph.nodes for _, value in node.args if isinstance(value, Graph)]
+    return any("quantize" in node.op for node in graph.nodes) or any(map(is_quantized, bodies))
+
+
+def compare_stages(method: str, before: Stage, after: Stage, sample: list[Any], evaluator: Evaluator) -> Step:
+    step = Step(method, before.label, after.label, INCONCLUSIVE)
+    try:
+        results = _results(before.program, after.program)
+        old, new = (Replay(each.program, bind(each.program, sample), evaluator) for each in (before, after))
+    except InspectorError as error:
+        return replace(step, summary=str(error))
+    old.run()
+    plain = evaluator.nodes(new.graph.cone(results), new, results)
+    errors, obstacles = _result_errors(results, old, plain)
+    if worst := max(errors.values(), key=lambda error: error.rel_l2, default=None):
+        step = replace(step, rel_l2=worst.rel_l2, sqnr_db=worst.sqnr_db, checked=len(errors))
+    if worst and not obstacles and is_quantized(old.graph) != is_quantized(new.graph):
+        return replace(step, status=COST, summary=f"Quantizing leaves the output at {worst.sqnr_db:.1f} dB.")
+    outputs = {name: results[name] for name in errors}
+    walk = Walk(old, new, Pairs(old.graph, new.graph, outputs), outputs)
+    regions, notes = _search(walk, outputs)
+    culprits = [_culprit(step, before, walk, region) for region in regions]
+    # A result that is an input or a weight has no node to blame.
+    unmade = [
+        n for n, e in errors.items() if e.rel_l2 > 1e-5 and n not in walk.settled | set(walk.differences)
+    ]
+    step = replace(step, checked=len(walk.settled | set(errors)), notes=(*obstacles, *notes))
+    if culprits or unmade:
+        culprits.sort(key=lambda each: -(each.own_rel_l2 or 0))
+        summary = "It changes the results by more than rounding explains."
+        return replace(step, status=DIVERGED, culprits=tuple(culprits), summary=summary)
+    if obstacles or not errors:
+        return replace(step, summary="Not every result could be compared.")
+    return replace(step, status=MATCH, summary="The results are the same, within rounding.")
+
+
+def _results(before: ExportedGraph, after: ExportedGraph) -> dict[str, str]:
+    """For each output and each written buffer of `after`, the value of `before` in its place."""
+    if len(before.user_outputs) != len(after.user_outputs):
+        raise InspectorError(
+            f"The graphs have {len(before.user_outputs)} and {len(after.user_outputs)} outputs, "
+            "so they cannot be compared."
+        )
+    pairs = zip(after.user_outputs, before.user_outputs, strict=True)
+    results = {new.name: old.name for new, old in pairs if isinstance(new, Ref) and isinstance(old, Ref)}
+    written = {before.weight_names.get(holder, holder): value for holder, value in before.mutations.items()}
+    for holder, value in after.mutations.items():
+        if old := written.get(after.weight_names.get(holder, holder)):
+            results.setdefault(value, old)
+    return results
+
+
+def _result_errors(
+    results: Mapping[str, str], old: Replay, new: Mapping[str, Any]
+) -> tuple[dict[str, Metrics], list[str]]:
+    errors, obstacles = {}, []
+    for name, expected in results.items():
+        sides = new[name], old(expected)
+        if missing := next((each for each in sides if isinstance(each, Missing)), None):
+            obstacles.append(f"A result was not compared, since {missing.reason}.")
+            continue
+        mine, theirs = map(torch.as_tensor, sides)
+        if (mine.shape, mine.dtype) == (theirs.shape, theirs.dtype):
+            errors[name] = compare(mine, theirs)
+        else:
+            forms = [f"{each.dtype}{list(each.shape)}".removeprefix("torch.") for each in (theirs, mine)]
+            obstacles.append(f"The result {expected} was not compared: it was {forms[0]}, and is {forms[1]}.")
+    return errors, list(dict.fromkeys(obstacles))
+
+
+@dataclass
+class _Region:
+    """Differences that follow each other with nothing in between that agrees."""
+
+    differences: list[Difference]
+    old_nodes: list[Node]
+    new_nodes: list[Node]
+    # True where the earlier graph's value was met, and then changed by something new.
+    is_addition: bool = False
+
+
+def _search(walk: Walk, outputs: Mapping[str, str]) -> tuple[list[_Region], list[str]]:
+    """Overrules the first difference that reaches a result, until none does."""
+    old, new = walk.before.graph, walk.after.graph
+    regions: list[_Region] = []
+    canceled: dict[str, None] = {}
+    for _ in range(_MAX_DIFFERENCES):
+        walk.run()
+        lasting = new.cone([name for name in outputs if name in walk.differences], walk.settled.__contains__)
+        reaching = [walk.differences[v] for node in lasting for v in node.outputs if v in walk.differences]
+        if not reaching:
+            canceled.update(dict.fromkeys(each.expected for each in walk.differences.values()))
+            return regions, [_canceled_note(list(canceled))] if canceled else []
+        first = reaching[0]
+        new_nodes = new.cone([first.value], walk.settled.__contains__)
+        old_nodes = old.cone([first.expected], walk.met.__contains__)
+        read = {name for node in new_nodes for name in node.inputs}
+        region = next((r for r in regions if any(each.value in read for each in r.differences)), None)
+        if region is None:
+            regions.append(region := _Region([], [], [], is_addition=not old_nodes))
+        region.differences.append(first)
+        region.old_nodes += old_nodes or filter(None, [old.producers.get(first.expected)])
+        region.new_nodes += new_nodes
+        walk.overrule(first)
+    return regions, [f"The search ended after {_MAX_DIFFERENCES} differences. There may be more."]
+
+
+def _canceled_note(values: list[str]) -> str:
+    return (
+        f"Some values changed on the way, with no effect on the results for these inputs: {_listed(values)}."
+    )
+
+
+def _listed(names: list[str]) -> str:
+    unique = list(dict.fromkeys(names))
+    return ", ".join(unique[:_LISTED]) + (f", +{len(unique) - _LISTED}" if len(unique) > _LISTED else "")
+
+
+def _culprit(step: Step, before: Stage, walk: Walk, region: _Region) -> Culprit:
+    old = walk.before
+    ends = {old.graph.producers.get(each.expected) for each in region.differences}
+    acting = [node for node in region.old_nodes if node.outputs[0] in old.varying or node in ends]
+    acting = [node for node in acting if not _changes_nothing(node, old)] or acting
+    nodes = list(computing_nodes(acting))
+    origins = [before.origins[node] for node in nodes]
+    names = [
+        node.name if before.is_aten else each.aten_node for node, each in zip(nodes, origins, strict=True)
+    ]
+    places = list(dict.fromkeys(" ".join(filter(None, (o.module, o.aten_op, o.source))) for o in origins))
+    first = region.differences[0]
+    is_single = len(region.differences) == 1
+    return Culprit(
+        step.method,
+        step.before,
+        step.after,
+        module=common_module([each.module for each in origins]),
+        op=_listed([each.aten_op for each in origins]),
+        source=origins[0].source if len({each.source for each in origins}) == 1 else None,
+        own_rel_l2=first.error.rel_l2 if is_single else None,
+        allowance=first.allowance if is_single else None,
+        finding=" ".join(filter(None, [_change(region), _form(first) if is_single else None])) or None,
+        aten_nodes=tuple(dict.fromkeys(filter(None, names))),
+        suspects=tuple(places) if len(places) > 1 else (),
+    )
+
+
+def _changes_nothing(node: Node, replay: Replay) -> bool:
+    return bool(node.inputs) and is_equal(replay(node.outputs[0]), replay(node.inputs[0]))
+
+
+def _form(difference: Difference) -> str | None:
+    if difference.error.mismatched:
+        return f"The graphs disagree on {difference.error.mismatched} elements that are NaN or infinite."
+    finding = difference.finding
+    return finding and finding.replace("The device's", "The new").replace("The device", "The new graph")
+
+
+def _change(region: _Region) -> str | None:
+    """What the two graphs say differently there, where that is short."""
+    old, new = (
+        [n for n in computing_nodes(side) if n.inputs] for side in (region.old_nodes, region.new_nodes)
+    )
+    if len(old) == len(new) == 1 and old[0].op == new[0].op:
+        for key, value in new[0].args:
+            was = old[0].arg(key)
+            if isinstance(value, int | float | str) and not isinstance(was, Ref) and value != was:
+                return f"Its {key} was {'the default' if was is None else repr(was)}, and is {value!r}."
+    old_ops, new_ops = ([".".join(node.op.split(".")[:2]) for node in side] for side in (old, new))
+    if region.is_addition and len(region.differences) == 1:
+        return f"Its result goes through a new {_listed(new_ops)}." if new_ops else None
+    if old_ops and set(old_ops) != set(new_ops):
+        return f"The graph had {_listed(old_ops)} there, and has {_listed(new_ops)}."
+    return None

@@ -1,0 +1,120 @@
+"""Lines a record's graphs up, and compares each with the next."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+from inspector.diff.result import DIVERGED, INCONCLUSIVE, Diagnosis
+from inspector.diff.verdict import PASSES_UNCHECKED
+from inspector.formats.files import Files
+from inspector.ir.origin import Origins
+from inspector.mapping.method import Method
+from inspector.progress import with_progress
+from inspector.replay.operators import SuppliedOperators
+from inspector.stages.compare import Stage, compare_stages, is_quantized
+from inspector.stages.in_place import AliasEvaluator, without_writes
+from inspector.stages.names import graph_name, stage_graphs
+from inspector.stages.result import DEVICE, Culprit, StageFindings, Step
+from inspector.stages.samples import samples_of
+from inspector.stages.subclasses import with_plain_weights
+
+
+def stage_of(method: Method, label: str) -> Stage:
+    name = graph_name(method, label)
+    role = next((role for role, each in stage_graphs(method).items() if each == name), None)
+    origins = method.origins if role in ("edge", "transformed") else Origins()
+    program = method.record.graph(name)
+    if role == "aten":
+        program = with_plain_weights(program, method.record.graph(stage_graphs(method)["edge"]))
+    return Stage(label, without_writes(program), origins, role == "aten")
+
+
+def first_quantized_stage(method: Method) -> Stage:
+    """Or the last stage, where none is quantized."""
+    graphs = {
+        label: method.record.graph(name) for label, name in method.record.stage_names(method.name).items()
+    }
+    quantized = (label for label, program in graphs.items() if is_quantized(program.graph))
+    return stage_of(method, next(quantized, list(graphs)[-1]))
+
+
+def compare_graphs(
+    files: Files,
+    methods: Sequence[Method],
+    labels: Sequence[str] | None,
+    inputs: Any,
+    operators: SuppliedOperators,
+) -> StageFindings:
+    """Without `labels`, all stages that the record has."""
+    evaluator = AliasEvaluator(operators)
+    steps, origins, notes = [], {}, []
+    for method in methods:
+        stages = [stage_of(method, label) for label in labels or stage_graphs(method)]
+        if labels is None and "aten" not in stage_graphs(method):
+            notes.append(
+                f"{method.record.name} has no ATen graph of {method.name!r}, so the step to the edge graph "
+                "is not checked. Write the record with generate_etrecord=True, or with inspector.capture."
+            )
+        if len(stages) < 2:
+            continue
+        samples = samples_of(files, method, inputs)
+        origins[method.name] = samples.origin
+        for before, after in pairwise(stages):
+            found = [
+                compare_stages(method.name, before, after, sample, evaluator)
+                for sample in with_progress(samples.values, f"{before.label} → {after.label}")
+            ]
+            steps.append(max(found, key=_severity))
+    return StageFindings(tuple(steps), origins, tuple(notes))
+
+
+def _severity(step: Step) -> tuple[bool, bool, int, float]:
+    return step.status == DIVERGED, step.status == INCONCLUSIVE, len(step.culprits), step.rel_l2 or 0.0
+
+
+def with_device_steps(
+    findings: StageFindings, methods: Mapping[str, Method], diagnoses: Mapping[str, Diagnosis | str]
+) -> StageFindings:
+    """`diagnoses` holds the diff of each method that ran, or why there is none."""
+    steps = list(findings.steps)
+    for name, diagnosis in diagnoses.items():
+        step = Step(name, list(stage_graphs(methods[name]))[-1], DEVICE, INCONCLUSIVE)
+        steps.append(
+            replace(step, summary=diagnosis) if isinstance(diagnosis, str) else _ran(step, diagnosis)
+        )
+    order = list(methods)
+    return replace(findings, steps=tuple(sorted(steps, key=lambda step: order.index(step.method))))
+
+
+def _ran(step: Step, diagnosis: Diagnosis) -> Step:
+    culprits = [
+        Culprit(
+            *(step.method, step.before, step.after, row.module, row.op),
+            source=None if row.is_partition else row.source,
+            own_rel_l2=row.own_rel_l2,
+            allowance=row.allowance,
+            finding=row.finding,
+            aten_nodes=row.aten_nodes,
+            suspects=row.aten_nodes if row.is_partition else (),
+        )
+        for row in (diagnosis.rows[number] for number in diagnosis.culprits)
+    ]
+    results = {
+        run: {getattr(output, "name", None) for output in paired.program.user_outputs}
+        for run, paired in diagnosis.runs.items()
+    }
+    outputs = [row for row in diagnosis.rows if row.value in results[row.run] and row.rel_l2 is not None]
+    worst = max(outputs, key=lambda row: row.rel_l2 or 0.0, default=None)
+    return replace(
+        step,
+        status=diagnosis.verdict,
+        rel_l2=worst.rel_l2 if worst else None,
+        sqnr_db=worst.sqnr_db if worst else None,
+        checked=diagnosis.checked,
+        summary=diagnosis.summary,
+        culprits=tuple(culprits),
+        notes=tuple(note for note in diagnosis.notes if note not in (diagnosis.summary, PASSES_UNCHECKED)),
+    )

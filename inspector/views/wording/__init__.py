@@ -1,0 +1,93 @@
+"""Turns findings into words. Each module of this package holds the `TEMPLATES` of one area, by code.
+
+A template is a format string, with these additions:
+
+    {count:#tensor}       1 tensor, 2 tensors
+    {error:~}             1.0e-2
+    {names}               a tuple, as "a, b, c and 4 more"
+    {--inputs|inputs=}    the flag on the command line, the keyword in Python
+
+A template that starts in lower case is a clause, which another finding can hold.
+"""
+
+from __future__ import annotations
+
+import math
+import pkgutil
+import string
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from typing import Any, Literal
+
+from inspector.findings import FilePath, Finding, Quoted, SourceLine, Value
+
+HIDDEN = "[hidden]"
+_LISTED = 3
+
+
+def number(value: float | None, digits: int = 1) -> str:
+    """`1.0e-2`."""
+    if value is None or math.isnan(value):
+        return "-"
+    if not value or math.isinf(value):
+        return f"{value:g}"
+    mantissa, exponent = f"{value:.{digits}e}".split("e")
+    return f"{mantissa}e{int(exponent)}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+@cache
+def templates() -> dict[str, str]:
+    areas = (import_module(f"{__name__}.{each.name}") for each in pkgutil.iter_modules(__path__))
+    return {code: text for area in areas for code, text in area.TEMPLATES.items()}
+
+
+@dataclass(frozen=True)
+class Wording(string.Formatter):
+    """`place` is where the reader will follow the advice. A file can be read anywhere, so it gets both."""
+
+    place: Literal["terminal", "python", "file"] = "file"
+    values: bool = True
+    source: bool = True
+
+    def clause(self, finding: Finding) -> str:
+        return self.vformat(templates()[finding.code], (), dict(finding.data))
+
+    def sentence(self, finding: Finding) -> str:
+        text = self.clause(finding)
+        # A name keeps its case.
+        if not templates()[finding.code].startswith("{"):
+            text = text[0].upper() + text[1:]
+        return text if text.endswith(".") else text + "."
+
+    def paragraph(self, findings: Sequence[Finding]) -> str | None:
+        return " ".join(map(self.sentence, findings)) or None
+
+    def get_field(self, field_name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, str]:
+        flag, is_advice, keyword = field_name.partition("|")
+        if not is_advice:
+            return kwargs[field_name], field_name
+        advice = {"terminal": flag, "python": keyword, "file": f"{flag} (in Python, {keyword})"}
+        return advice[self.place], field_name
+
+    def format_field(self, value: Any, format_spec: str) -> str:
+        match value:
+            case Finding():
+                return self.clause(value)
+            case Value():
+                return format(value.number, format_spec or ".4g") if self.values else HIDDEN
+            case FilePath(text) | SourceLine(text):
+                return text if self.source else HIDDEN
+            case Quoted(text):
+                return text if self.source and self.values else HIDDEN
+            case tuple():
+                more = f" and {len(value) - _LISTED:,} more" if len(value) > _LISTED else ""
+                return ", ".join(self.format_field(each, format_spec) for each in value[:_LISTED]) + more
+        if format_spec.startswith("#"):
+            return counted(value, format_spec[1:])
+        return number(value) if format_spec == "~" else format(value, format_spec)
