@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import logging
 import os
 import pickle
 import queue
@@ -19,6 +20,7 @@ from typing import IO, Any, TypeVar
 import torch
 
 from inspector.errors import InspectorError
+from inspector.lab.worker import Outcome
 
 T = TypeVar("T")
 DEFAULT_TIMEOUT = 300.0
@@ -28,6 +30,7 @@ _CHATTER = re.compile(
 )
 _DIED = object()
 _SERVE = "from inspector.lab.worker import serve; serve()"
+_log = logging.getLogger(__name__)
 
 
 class RunError(InspectorError):
@@ -36,6 +39,10 @@ class RunError(InspectorError):
     def __init__(self, kind: str, message: str) -> None:
         super().__init__(message)
         self.kind = kind
+
+
+class WorkerError(Exception):
+    """Our own code raised in the worker. The message has the traceback from there."""
 
 
 def how_it_ended(status: int) -> str:
@@ -51,7 +58,7 @@ def last_words(log: str, count: int = 8) -> str:
 
 class _Worker:
     def __init__(self) -> None:
-        self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self._output = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         # Not multiprocessing, which imports the user's script again.
         self.process = subprocess.Popen(
             [
@@ -61,7 +68,7 @@ class _Worker:
             ],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=self._log,
+            stderr=self._output,
             start_new_session=True,
         )
         self.owner = os.getpid()
@@ -70,14 +77,14 @@ class _Worker:
         threading.Thread(target=self._listen, args=(self.process.stdout,), daemon=True).start()
 
     def _listen(self, stream: IO[bytes]) -> None:
-        with stream, contextlib.suppress(Exception):
+        with stream, contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
             while True:
                 self._replies.put(pickle.load(stream))
         self._replies.put(_DIED)
 
-    def _said(self) -> str:
-        self._log.seek(0)
-        return last_words(self._log.read().decode("utf-8", "replace"))
+    def last_words(self) -> str:
+        self._output.seek(0)
+        return last_words(self._output.read().decode("utf-8", "replace"))
 
     def _reply(self, timeout: float) -> Any:
         try:
@@ -88,28 +95,28 @@ class _Worker:
             ) from None
         if reply is _DIED:
             raise RunError(
-                "crash", f"The runtime crashed ({how_it_ended(self.process.wait())}).{self._said()}"
+                "crash", f"The runtime crashed ({how_it_ended(self.process.wait())}).{self.last_words()}"
             )
         return reply
 
-    def call(self, request: bytes, timeout: float) -> tuple[bool, Any]:
+    def call(self, request: bytes, timeout: float) -> bytes:
         if not self._ready:
             try:
                 self._reply(_STARTUP_SECONDS)
             except RunError:
                 raise InspectorError(
                     "ExecuTorch's runtime does not start. Install a torch and an executorch that "
-                    f"belong together.{self._said()}"
+                    f"belong together.{self.last_words()}"
                 ) from None
             self._ready = True
-        self._log.seek(0)
-        self._log.truncate()
+        self._output.seek(0)
+        self._output.truncate()
         assert self.process.stdin is not None
         with contextlib.suppress(BrokenPipeError):
             pickle.dump((sorted(torch.ops.loaded_libraries), timeout, request), self.process.stdin)
             self.process.stdin.flush()
-        succeeded, result = self._reply(timeout)
-        return succeeded, result if succeeded else result + self._said()
+        reply: bytes = self._reply(timeout)
+        return reply
 
     def stop(self) -> None:
         if self.owner == os.getpid():
@@ -118,7 +125,7 @@ class _Worker:
             with contextlib.suppress(OSError):
                 assert self.process.stdin is not None
                 self.process.stdin.close()
-            self._log.close()
+            self._output.close()
 
 
 _workers: list[_Worker] = []
@@ -142,14 +149,23 @@ def stop_worker() -> None:
 
 
 def isolated(function: Callable[..., T], *arguments: Any, timeout: float = DEFAULT_TIMEOUT) -> T:
+    """Raises `RunError` only where the runtime is at fault."""
     request = pickle.dumps((function, arguments))
     with _lock:
         try:
-            succeeded, result = start_worker().call(request, timeout)
+            worker = start_worker()
+            outcome, result = pickle.loads(worker.call(request, timeout))
         except BaseException:
             stop_worker()
             raise
-    if not succeeded:
-        raise RunError("run error", f"The runtime refused the program: {result}")
-    answer: T = result
-    return answer
+        if outcome is Outcome.RETURNED:
+            answer: T = result
+            return answer
+        last_lines = worker.last_words()
+    message, traceback = result
+    _log.debug("%s raised in the worker:\n%s", function.__name__, traceback)
+    if outcome is Outcome.RUNTIME_REFUSED:
+        raise RunError("run error", f"The runtime refused the program: {message}{last_lines}")
+    if outcome is Outcome.UNUSABLE_INPUT:
+        raise InspectorError(message)
+    raise WorkerError(f"This is a bug in etinspect, not in the model or the runtime.\n{traceback}")

@@ -13,7 +13,7 @@ from inspector.formats.captured_runs import CapturedRun
 from inspector.formats.etdump import read_dump
 from inspector.formats.source import open_source
 from inspector.lab import host
-from inspector.lab.isolation import RunError, isolated
+from inspector.lab.isolation import RunError, WorkerError, isolated
 from inspector.lab.prepare import prepare
 from inspector.replay.inputs import flat_leaves
 from tests.support import models
@@ -206,3 +206,14 @@ def test_a_bare_script_lowers_a_partly_delegated_int8_model_and_prints_only_its_
     )
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=False)
     assert (done.stdout, done.stderr) == ("match ['XnnpackBackend', 'portable']\n", "")
+
+
+def test_our_own_bug_in_the_worker_is_no_refusal_and_keeps_its_traceback():
+    with pytest.raises(WorkerError, match=r"(?s)host\.py.*in laid_out_for.*AttributeError"):
+        isolated(host.laid_out_for, None, [])
+
+
+def test_a_file_that_the_worker_cannot_read_is_no_refusal():
+    with pytest.raises(inspector.InspectorError, match="is not a") as caught:
+        isolated(host.trace, b"no program", [])
+    assert not isinstance(caught.value, RunError)
