@@ -1,0 +1,50 @@
+"""Programs that were written against release 0.1.0, and the folders that it wrote, keep working."""
+
+import json
+import shutil
+
+import pytest
+import torch
+
+import inspector
+from tests.released.surface import BUNDLE, CAPTURE, HERE, surface
+
+# Both folders hold `head(first(x).relu().erf() + total)` on XNNPACK, with two runs on these inputs.
+# The capture is quantized to int8.
+INPUTS = [torch.linspace(-1, 1, 8).reshape(2, 4), torch.linspace(2, -1, 8).reshape(2, 4)]
+
+
+def test_nothing_public_is_gone():
+    released, today = json.loads((HERE / "surface.json").read_bytes()), surface()
+    gone = {name: sorted(set(each) - set(today.get(name, ()))) for name, each in released.items()}
+    assert {name: each for name, each in gone.items() if each} == {}
+
+
+def test_a_released_capture_folder_opens_whole():
+    run = inspector.load(CAPTURE)
+    assert len(run.files) == len(list(CAPTURE.iterdir())) == 6
+    diff = run.diff()
+    assert (diff.verdict, diff.checked, list(diff.inputs)) == ("match", diff.total, [0, 1])
+    assert all("capture" in origin for origin in diff.inputs.values())
+    assert set(run.nodes.source.dropna()) == {"model.py:10", "model.py:20"}
+    assert set(run.quantization().table.layer) >= {"first", "head"}
+    assert run.stages().verdict == "match"
+    assert run.profile().runs > 2
+
+
+def test_a_released_bundle_folder_opens_whole():
+    assert inspector.verify(BUNDLE).status.tolist() == ["pass", "pass"]
+    assert inspector.verify(HERE / "bundle.bpte").status.tolist() == ["pass", "pass"]
+    assert len(inspector.load(BUNDLE).cases) == 2
+    for case, expected in enumerate(INPUTS):
+        assert torch.equal(torch.load(BUNDLE / f"input_{case}.pt")[0], expected)
+
+
+@pytest.mark.parametrize("folder", [CAPTURE, BUNDLE], ids=lambda folder: folder.name)
+def test_a_released_folder_can_be_written_again(folder, tmp_path):
+    copy = shutil.copytree(folder, tmp_path / "copy")
+    if folder == CAPTURE:
+        inspector.capture(torch.nn.Tanh(), torch.ones(2), out=copy)
+    else:
+        inspector.bundle(torch.nn.Tanh(), torch.ones(2), out=tmp_path / "model.bpte", folder=copy)
+    assert list(inspector.load(copy).nodes.op) == ["aten.tanh"]
