@@ -78,6 +78,10 @@ class Finding:
     def __getitem__(self, key: str) -> Any:
         return dict(self.data)[key]
 
+    def saying(self, **data: Any) -> Finding:
+        """The same finding with more data."""
+        return replace(self, data=tuple((dict(self.data) | data).items()))
+
     def about(
         self, *, rows: Iterable[int] = (), aten_nodes: Iterable[str] = (), names: Iterable[Any] = ()
     ) -> Finding:
@@ -104,6 +108,16 @@ def doubt(code: str, cause: Cause | None = None, /, **data: Any) -> Finding:
 
 def fault(code: str, cause: Cause, /, **data: Any) -> Finding:
     return Finding(code, tuple(data.items()), Severity.FAULT, cause)
+
+
+def place_parts(module: str | None, op: str | None, source: str | None) -> tuple[Any, ...]:
+    return tuple(filter(None, (module, op, source and SourceLine(source)))) or (remark("unknown_node"),)
+
+
+def place(module: str | None, op: str | None, source: str | None) -> Finding:
+    """Tells the user which node is meant."""
+    name, *details = place_parts(module, op, source)
+    return remark("detailed_place" if details else "place", name=name, details=tuple(details))
 
 
 def ranked(findings: Iterable[Finding]) -> tuple[Finding, ...]:

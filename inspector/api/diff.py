@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING, Any
 from inspector.api.tables import data_frame
 from inspector.diff.result import CaseRow, Diagnosis, Row, Tensors
 from inspector.errors import InspectorError
-from inspector.views.diff_files import diff_document, diff_markdown
-from inspector.views.diff_text import diff_text
+from inspector.views.diff_files import diff_document, diff_markdown, row_values
+from inspector.views.diff_text import diff_text, notes_of
+from inspector.views.findings import FINDING_COLUMNS, finding_rows
+from inspector.views.wording import Wording
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,12 +44,17 @@ class Diff:
     @property
     def summary(self) -> str:
         """The verdict in a sentence."""
-        return self._diagnosis.summary
+        return Wording().sentence(self._diagnosis.summary)
 
     @property
     def notes(self) -> list[str]:
         """What was not checked and why, and what else may be wrong."""
-        return list(self._diagnosis.notes)
+        return [Wording().sentence(each) for each in notes_of(self._diagnosis)]
+
+    @property
+    def findings(self) -> pd.DataFrame:
+        """All that was found, the most important first, each with its cause and its rows."""
+        return data_frame(FINDING_COLUMNS, finding_rows(self._diagnosis.findings, Wording()))
 
     @property
     def checked(self) -> int:
@@ -61,7 +68,7 @@ class Diff:
     @property
     def inputs(self) -> dict[int, str]:
         """For each run, where the inputs of its reference came from."""
-        return dict(self._diagnosis.inputs)
+        return {run: Wording().clause(origin) for run, origin in self._diagnosis.inputs.items()}
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -123,14 +130,14 @@ class Diff:
 
     def to_dict(self) -> dict[str, Any]:
         """What `etinspect diff --json` writes."""
-        return diff_document(self._diagnosis)
+        return diff_document(self._diagnosis, Wording())
 
     def to_markdown(self) -> str:
         """A summary for a pull request."""
-        return diff_markdown(self._diagnosis)
+        return diff_markdown(self._diagnosis, Wording())
 
     def __repr__(self) -> str:
-        return diff_text(self._diagnosis)
+        return diff_text(self._diagnosis, Wording("python"))
 
     def _ipython_display_(self) -> None:
         from inspector.api.explore import display
@@ -139,4 +146,4 @@ class Diff:
 
     @cached_property
     def _rows(self) -> list[dict[str, Any]]:
-        return [row.as_dict() for row in self._diagnosis.rows]
+        return [row_values(row, Wording()) for row in self._diagnosis.rows]

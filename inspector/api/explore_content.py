@@ -11,8 +11,8 @@ from pathlib import PurePath
 from inspector.api.diff import Diff
 from inspector.api.run import Run
 from inspector.api.stages import stages_beside
-from inspector.diff.result import DIVERGED
 from inspector.errors import InspectorError
+from inspector.findings import DIVERGED
 from inspector.ir.graph import Graph
 from inspector.stages.names import FLOAT, stage_graphs
 from inspector.stages.result import DEVICE

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 from inspector.api.explore import display_tabs, explore_tabs, report_tabs
 from inspector.api.tables import data_frame
 from inspector.errors import InspectorError
-from inspector.formats.discover import open_inputs
 from inspector.quantization.result import LAYER_COLUMNS, TENSOR_COLUMNS, Cost
 from inspector.stages.names import FLOAT, graph_name, method_named, stage_graphs
 from inspector.views.quantization import cost_document, cost_tab, cost_text
@@ -92,23 +91,23 @@ def quantization_cost(
     metric: `(output, float_output) -> number`, to rank by in place of the output's SQNR.
     operators: functions for operators that are not registered here, by name ("my_library.my_op").
     """
+    from inspector.diff.input_sources import bound, flat_call
     from inspector.ir.origin import Origins
     from inspector.quantization.ranking import find_cost
-    from inspector.replay.from_torch import arguments_of, from_model
+    from inspector.replay.calls import ModelSignatures, read_calls
+    from inspector.replay.from_torch import from_model
     from inspector.stages.compare import Stage
     from inspector.stages.in_place import without_writes
-    from inspector.stages.samples import as_list, given_samples
 
-    inputs = as_list(inputs)
-    if inputs is None or (isinstance(inputs, list) and not inputs):
+    calls = list(read_calls(inputs, ModelSignatures(float_model, are_samples=True)))
+    if not calls:
         raise InspectorError("There are no inputs. Pass one sample, or a list of samples.")
-    first = arguments_of(inputs[0] if isinstance(inputs, list) else inputs)
+    first = calls[0].args, calls[0].kwargs
     original = without_writes(from_model(float_model, first, "the float model"))
     program = without_writes(from_model(quantized, first, "the quantized model"))
+    samples = [flat_call(bound(each, program, program.name), program, each.origin) for each in calls]
     stage = Stage("quantized", program, Origins(), is_aten=True)
-    return QuantizationCost(
-        find_cost(original, stage, given_samples(program, inputs), metric, operators or {})
-    )
+    return QuantizationCost(find_cost(original, stage, samples, metric, operators or {}))
 
 
 def build_cost(
@@ -127,17 +126,17 @@ def build_cost(
         )
     float_model = FLOAT if float_model is None else float_model
     name = graph_name(method, float_model) if isinstance(float_model, str) else None
+    from inspector.diff.input_sources import samples_of
     from inspector.quantization.ranking import find_cost
     from inspector.replay.from_torch import from_model
     from inspector.stages.in_place import without_writes
-    from inspector.stages.samples import as_arguments, as_list, samples_of
     from inspector.stages.steps import first_quantized_stage
 
-    samples = samples_of(run._files, method, open_inputs(as_list(inputs)))
+    samples = samples_of(run._files, method, run._calls(inputs))
     stage = first_quantized_stage(method)
     if name:
         original = method.record.graph(name)
     else:
-        original = from_model(float_model, as_arguments(stage.program, samples.values[0]), "the float model")
+        original = from_model(float_model, samples[0].nested_for(stage.program), "the float model")
     cost = find_cost(without_writes(original), stage, samples, metric, operators or {})
     return QuantizationCost(replace(cost, method=method.name))

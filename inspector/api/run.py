@@ -12,10 +12,9 @@ from inspector.api.cases import cases_table
 from inspector.api.diff import Diff
 from inspector.api.graph_table import graph_table
 from inspector.api.tables import data_frame
-from inspector.diff.options import DEFAULT_ATOL, DEFAULT_RTOL, MetricFunction, Options, Tolerance
+from inspector.diff.options import DEFAULT_ATOL, DEFAULT_RTOL, MetricFunction, Options
 from inspector.diff.prerequisites import gather_evidence
 from inspector.errors import InspectorError
-from inspector.formats.discover import open_inputs
 from inspector.formats.etrecord import Record
 from inspector.formats.files import Files
 from inspector.mapping import instructions
@@ -23,6 +22,7 @@ from inspector.mapping.instructions import InstructionInfo, map_instructions
 from inspector.mapping.lookup import Query
 from inspector.mapping.method import Method, methods_of
 from inspector.mapping.pairing.methods import check_program, kernel_names_by_method
+from inspector.numerics.tolerance import Tolerance
 from inspector.views.info import info_text
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from inspector.api.profile import Profile
     from inspector.api.quantization import QuantizationCost
     from inspector.api.stages import Stages
+    from inspector.replay.calls import Call
     from inspector_widgets.widget import Explorer
 
 
@@ -118,7 +119,6 @@ class Run:
         rtol, atol: for the pass or fail of test cases.
         """
         options = Options(
-            None if inputs is None else open_inputs(inputs),
             method,
             run,
             precision,
@@ -134,7 +134,7 @@ class Run:
         evidence = gather_evidence(self._files)
         from inspector.diff.diagnose import diagnose
 
-        diff = Diff(self, diagnose(self._files, evidence, self._methods, options))
+        diff = Diff(self, diagnose(self._files, evidence, self._methods, self._calls(inputs), options))
         if plain:
             self._plain_diff = diff
         return diff
@@ -152,8 +152,8 @@ class Run:
         """Says in which step a difference arose: float, aten, edge, transformed, device. A record will do.
 
         before, after: compare only these two, each a stage or the name of an extra graph.
-        inputs: a sample or a list of samples for the graphs, by default those in the files. What the
-            device ran is a matter of `load`.
+        inputs: a sample or a list of samples, by default those in the files. A run of the device
+            is held to the one that fits its first tensors.
         precision, operators: as for `diff`.
         """
         from inspector.api.stages import build_stages
@@ -252,6 +252,13 @@ class Run:
         return [
             row for name, method in self._methods.items() for row in map_instructions(method, names.get(name))
         ]
+
+    def _calls(self, inputs: Any) -> list[Call]:
+        """Those in `inputs`, or else those that `load` was given."""
+        from inspector.replay.calls import GraphSignatures, read_calls
+
+        graphs = {name: method.program for name, method in self._methods.items()}
+        return list(read_calls(self._files.inputs if inputs is None else inputs, GraphSignatures(graphs)))
 
     def _find(self, query: Query) -> dict[int, InstructionInfo]:
         rows = enumerate(self._instructions)

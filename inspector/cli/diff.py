@@ -19,6 +19,7 @@ from inspector.cli.options import (
 )
 from inspector.views.output import write_json, write_whole
 from inspector.views.terminal import print_table, short_source
+from inspector.views.wording import Wording
 
 if TYPE_CHECKING:
     from inspector.api.diff import Diff
@@ -80,7 +81,7 @@ def diff(run: Run, **given: Any) -> None:
     if given["json_path"]:
         write_json(given["json_path"], result.to_dict())
     if given["csv"]:
-        write_whole(given["csv"], diff_csv(result._diagnosis))
+        write_whole(given["csv"], diff_csv(result._diagnosis, Wording()))
     if given["markdown"]:
         write_whole(given["markdown"], result.to_markdown())
     write_report(result, given, tensor_budget_mb=given["tensor_budget"])
@@ -89,9 +90,10 @@ def diff(run: Run, **given: Any) -> None:
 
 
 def show_diff(result: Diff) -> None:
-    from inspector.views.diff_text import diff_text, number, worst_rows
+    from inspector.views.diff_text import diff_text, notes_of, worst_rows
+    from inspector.views.wording import number
 
-    verdict, _, rest = diff_text(result._diagnosis, with_notes=False).partition("  ")
+    verdict, _, rest = diff_text(result._diagnosis, Wording("terminal"), with_notes=False).partition("  ")
     click.echo(f"{click.style(verdict, fg=_COLORS[result.verdict], bold=True)}  {rest}")
     if rows := worst_rows(result._diagnosis, _WORST_ROWS):
         click.echo()
@@ -110,4 +112,4 @@ def show_diff(result: Diff) -> None:
             ),
             right=("row", "own error", "allowance", "accumulated"),
         )
-    warn(result.notes)
+    warn(map(Wording("terminal").sentence, notes_of(result._diagnosis)))

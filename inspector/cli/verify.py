@@ -39,7 +39,7 @@ def verify(
     from inspector.diff.options import DEFAULT_ATOL, DEFAULT_RTOL, Options
     from inspector.lab.bundle import verified
     from inspector.lab.runners import Device
-    from inspector.views.diff_text import counted, number
+    from inspector.views.wording import counted, number
 
     import_modules(modules)
     options = Options(

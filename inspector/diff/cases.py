@@ -8,11 +8,11 @@ from typing import Any
 
 import torch
 
-from inspector.diff.candidates import cases_of
-from inspector.diff.one_run import JudgedRun
+from inspector.diff.input_sources import cases_of, same_inputs
 from inspector.diff.options import Options
-from inspector.diff.probe import same_inputs
 from inspector.diff.result import CaseRow, Row
+from inspector.diff.run_checker import CheckedRun
+from inspector.findings import INCONCLUSIVE, verdict_of
 from inspector.formats.cases import Case
 from inspector.formats.files import Files
 from inspector.ir.graph import Ref
@@ -50,11 +50,11 @@ def agreement(actual: Sequence[Any], expected: Any, rtol: float, atol: float) ->
     )
 
 
-def case_of(files: Files, run: JudgedRun) -> Case | None:
+def case_of(files: Files, run: CheckedRun) -> Case | None:
     if run.candidate is not None and run.candidate.case is not None:
         return run.candidate.case
-    method = run.prober.paired.method
-    for case in cases_of(files, method) if not run.doubts else ():
+    method = run.paired.method
+    for case in cases_of(files, method) if verdict_of(run.findings) != INCONCLUSIVE else ():
         try:
             if same_inputs(bind_inputs(method.program, case.inputs), run.start.reference):
                 return case
@@ -64,10 +64,10 @@ def case_of(files: Files, run: JudgedRun) -> Case | None:
 
 
 def check_case(
-    case: Case, run: JudgedRun, rows: Sequence[Row], first_row: int, options: Options
+    case: Case, run: CheckedRun, rows: Sequence[Row], first_row: int, options: Options
 ) -> tuple[CaseRow, Agreement | None]:
     """The case's row, and how well the reference itself gives the expected outputs."""
-    paired = run.prober.paired
+    paired = run.paired
     device, reference = (
         agreement(
             [results[o.name] if isinstance(o, Ref) else o for o in paired.program.user_outputs],

@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import torch
 
 from inspector.diff import cases, state
 from inspector.diff.blame import Blame
-from inspector.diff.candidates import Candidate, Trust, assign_given, cases_of, stored_candidates
-from inspector.diff.checks import replay_checks
-from inspector.diff.one_run import JudgedRun, RunJudge, buffer_start
+from inspector.diff.conclusion import Conclusion
+from inspector.diff.input_sources import Candidate, Trust, assign_given, cases_of, stored_candidates
 from inspector.diff.options import Options, idle_patterns
 from inspector.diff.prerequisites import Evidence, foreign_buffer
 from inspector.diff.probe import Prober, choose_inputs
 from inspector.diff.result import CULPRIT, CaseRow, Diagnosis, Row, Tensors
-from inspector.diff.start_store import Shelf
-from inspector.diff.verdict import Findings, rank_culprits
+from inspector.diff.run_checker import CheckedRun, RunChecker, buffer_start
+from inspector.diff.start_store import StartStore
 from inspector.diff.walk import Start
 from inspector.errors import InspectorError
+from inspector.findings import FilePath, Finding, Quoted, doubt, remark
 from inspector.formats.debug_buffer import repeats_outputs, stored_in
 from inspector.formats.etdump import LoggedTensor
 from inspector.formats.files import Files
@@ -29,6 +30,7 @@ from inspector.mapping.method import Method
 from inspector.mapping.pairing.checks import Logged
 from inspector.mapping.pairing.run import PairedRun, pair_run
 from inspector.mapping.pairing.runs import methods_of_runs
+from inspector.replay.calls import Call
 from inspector.replay.evaluate import Evaluator
 from inspector.replay.inputs import InputMismatchError, bind_inputs
 
@@ -38,35 +40,44 @@ _UNRELATED = 0.3
 _OTHER_MODEL = 1e-3
 
 
-def diagnose(files: Files, evidence: Evidence, methods: Mapping[str, Method], options: Options) -> Diagnosis:
-    return _Diagnoser(files, evidence, methods, options).run()
+def diagnose(
+    files: Files, evidence: Evidence, methods: Mapping[str, Method], calls: Sequence[Call], options: Options
+) -> Diagnosis:
+    """`calls` are the inputs that the user gave, if any."""
+    return _Diagnoser(files, evidence, methods, calls, options).run()
 
 
 @dataclass(frozen=True)
 class _Kept:
     prober: Prober
-    origin: str
+    origin: Finding
     start: Callable[[], Start]
 
 
 class _Diagnoser:
     def __init__(
-        self, files: Files, evidence: Evidence, methods: Mapping[str, Method], options: Options
+        self,
+        files: Files,
+        evidence: Evidence,
+        methods: Mapping[str, Method],
+        calls: Sequence[Call],
+        options: Options,
     ) -> None:
         self._files, self._evidence, self._options = files, evidence, options
         self._all_methods = methods
         self._methods = dict(enumerate(methods_of_runs(files, evidence.dump, methods, options.method)))
         self._selected = self._select()
-        given = files.inputs if options.inputs is None else options.inputs
-        self._given = {} if given is None else assign_given(given, self._methods, self._selected)
+        self._samples = [call for call in calls if call.is_sample]
+        self._given = assign_given(
+            [call for call in calls if not call.is_sample], self._methods, self._selected
+        )
         self._captured = files.captured if files.was_captured(evidence.dump) else None
         self._evaluator = Evaluator(options.operators)
         self._buffers = state.Buffers()
-        self._findings = Findings(doubts=list(evidence.doubts))
-        self._rows: list[Row] = []
+        self._conclusion = Conclusion(list(evidence.doubts))
         self._cases: list[CaseRow] = []
         self._runs: dict[int, _Kept] = {}
-        self._shelf = Shelf()
+        self._starts = StartStore()
         self._results: list[Logged] = []
 
     def run(self) -> Diagnosis:
@@ -75,16 +86,17 @@ class _Diagnoser:
             # A run that was not asked for still leaves its buffers to the next.
             if number in self._selected or (stateful and number < self._selected[-1]):
                 self._add_run(number)
-        findings = self._findings
-        findings.notes += [*state.trap_warnings(self._all_methods.values()), *self._files.notes]
-        findings.notes += idle_patterns(self._options, self._all_methods, self._rows)
-        culprits = rank_culprits(self._rows)
-        verdict, summary, notes = findings.conclude(self._rows, culprits)
+        conclusion = self._conclusion
+        conclusion.findings += state.trap_warnings(self._all_methods.values())
+        conclusion.findings += (remark("quoted", text=Quoted(note)) for note in self._files.notes)
+        conclusion.findings += idle_patterns(self._options, self._all_methods, conclusion.rows)
+        if any("transformed" in m.record.stage_names(m.name) for m in self._methods.values()):
+            conclusion.findings.append(remark("passes_unchecked"))
+        summary, findings, culprits = conclusion.conclude()
         return Diagnosis(
-            verdict=verdict,
             summary=summary,
-            notes=notes,
-            rows=tuple(self._rows),
+            findings=findings,
+            rows=tuple(self._conclusion.rows),
             culprits=tuple(culprits),
             cases=tuple(cases.with_cases_not_run(self._cases, self._files, self._methods[0].name)),
             inputs={number: run.origin for number, run in self._runs.items()},
@@ -114,8 +126,8 @@ class _Diagnoser:
         method = self._methods[number]
         paired = pair_run(method, self._evidence.dump.runs[number])
         self._refuse_other_model(paired)
-        prober = Prober(paired, self._evidence.buffer, self._evaluator)
-        run = RunJudge(number, prober, self._inputs_of(number, prober), self._buffers, self._options).judge()
+        prober = Prober(paired, self._evidence.buffer, self._evaluator, self._options)
+        run = RunChecker(number, prober, self._inputs_of(number, prober), self._buffers).check()
         self._refuse_other_buffer(run)
         blame = Blame(run)
         for holder in state.mutable_holders(method) if paired.failed_at is None else ():
@@ -127,29 +139,24 @@ class _Diagnoser:
         if number in self._selected:
             case = cases.case_of(self._files, run)
             rows = blame.rows(case.index if case else None)
-            self._findings.add_run(run, blame, rows)
             if case is not None:
-                self._add_case(*cases.check_case(case, run, rows, len(self._rows), self._options), rows)
-            self._rows += rows
-            self._results += [judgment.result for judgment in blame.judgments]
-            self._runs[number] = _Kept(prober, run.origin, self._shelf.keep(run.start))
+                self._add_case(
+                    *cases.check_case(case, run, rows, len(self._conclusion.rows), self._options), rows
+                )
+            self._conclusion.add_run(run, blame.tensors, rows)
+            self._results += [tensor.result for tensor in blame.tensors]
+            self._runs[number] = _Kept(prober, run.origin, self._starts.keep(run.start))
 
     def _add_case(self, case: CaseRow, reference: cases.Agreement | None, rows: list[Row]) -> None:
         self._cases.append(case)
         if case.status != "fail" or any(row.status == CULPRIT for row in rows) or case.mismatched is None:
             return
-        label = f"Test case {case.case} of {case.method!r} fails"
         if reference and reference.mismatched and reference.rel_l2 > _OTHER_MODEL:
-            self._findings.doubts.append(
-                f"{label}, and so does the recorded graph: the expected outputs come from another model, "
-                "such as the float one, or the difference arose during export. `etinspect stages` compares "
-                "the record's graphs."
-            )
+            found = doubt("case_of_other_model", case=case.case, method=case.method)
         else:
-            self._findings.notes.append(
-                f"{label} under rtol={self._options.rtol:g} and atol={self._options.atol:g}, though no node "
-                "is to blame."
-            )
+            limits = {"rtol": self._options.rtol, "atol": self._options.atol}
+            found = remark("case_fails_blamelessly", case=case.case, method=case.method, **limits)
+        self._conclusion.findings.append(found)
 
     def _inputs_of(self, number: int, prober: Prober) -> Candidate | None:
         method = self._methods[number]
@@ -158,14 +165,19 @@ class _Diagnoser:
         if self._captured is not None:
             try:
                 values = bind_inputs(method.program, self._captured.runs[number].inputs)
-                return Candidate(values, "the captured inputs", Trust.GIVEN)
+                return Candidate(values, remark("captured_inputs"), Trust.GIVEN)
             except InputMismatchError:
                 pass
         likeliest = prober.paired.block.bundled_input_index
         if likeliest is None:
             earlier = sum(other is method for run, other in self._methods.items() if run < number)
             likeliest = earlier % max(len(cases_of(self._files, method)), 1)
-        candidates = stored_candidates(self._files, method, likeliest)
+        samples = (
+            Candidate(call.bind(method.program), call.origin, Trust.LISTED)
+            for call in self._samples
+            if call.method in ("", method.name) and call.fits(method.program)
+        )
+        candidates = chain(samples, stored_candidates(self._files, method, likeliest))
         return choose_inputs(prober, candidates, buffer_start(prober, self._buffers).own)
 
     @cached_property
@@ -184,15 +196,20 @@ class _Diagnoser:
         unpaired = [result for result in paired.results if result.value is None and result.identifier is None]
         if len(unpaired) * 2 > len(paired.results) and paired.failed_at is None:
             raise InspectorError(
-                f"{self._evidence.dump.name} does not belong to {self._evidence.record.name}: "
-                f"{len(unpaired)} of its {len(paired.results)} tensors fit no node; at instruction "
-                f"{unpaired[0].instruction}, {unpaired[0].doubt}.\n"
-                "Pass the record that was written with the .pte that ran."
+                remark(
+                    "dump_of_other_model",
+                    dump=FilePath(self._evidence.dump.name),
+                    record=FilePath(self._evidence.record.name),
+                    count=len(unpaired),
+                    total=len(paired.results),
+                    instruction=unpaired[0].instruction,
+                    reason=unpaired[0].doubt,
+                )
             )
 
-    def _refuse_other_buffer(self, run: JudgedRun) -> None:
+    def _refuse_other_buffer(self, run: CheckedRun) -> None:
         errors = [
-            each.own.rel_l2 for each in run.judgments if each.own and each.own.count + each.own.mismatched
+            each.own.rel_l2 for each in run.tensors if each.own and each.own.count + each.own.mismatched
         ]
         unrelated = sum(error > _UNRELATED for error in errors)
         if unrelated < max(0.7 * len(errors), 2):
@@ -204,16 +221,18 @@ class _Diagnoser:
     def _tensors(self, numbers: Collection[int]) -> Iterator[tuple[int, Tensors]]:
         for run_number, run in self._runs.items():
             wanted = {
-                self._results[number]: number for number in numbers if self._rows[number].run == run_number
+                self._results[number]: number
+                for number in numbers
+                if self._conclusion.rows[number].run == run_number
             }
             if not wanted:
                 continue
             walk = run.prober.walk(run.start())
-            for replayed, devices in replay_checks(walk, self._options, walk.paired.checks):
+            for replayed in walk.steps(walk.paired.checks):
                 for result in [result for result in replayed.check.results if result in wanted]:
                     found = (
-                        devices[result],
-                        *(side.get(result.value or "") for side in (replayed.reference, replayed.own)),
+                        replayed.devices[result],
+                        *(side.get(result.value or "") for side in (replayed.reference, replayed.own.values)),
                     )
                     yield wanted.pop(result), Tensors(*map(_copy_or_none, found))
                 if not wanted:

@@ -9,45 +9,46 @@ from typing import Any
 
 import torch
 
-from inspector.diff.walk import Walk
+from inspector.diff.walk import Replayed, Walk
+from inspector.findings import Finding, Value, remark
 from inspector.ir.graph import Node
-from inspector.mapping.pairing.checks import Check
-from inspector.numerics.rounding import Apply
+from inspector.mapping.pairing.checks import Logged
+from inspector.replay.evaluate import Apply
 
 KINDS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {"NaN": torch.isnan, "infinity": torch.isinf}
 _LISTED_INPUTS = 3
 
 
 @dataclass(frozen=True)
-class Birth:
-    """`node` is `None` where only the device made it, somewhere in the check's nodes."""
-
+class FirstNonfinite:
     kind: str
-    side: str
+    # `None` where only the device made it, somewhere in the check's nodes.
     node: Node | None
-    inputs: str
+    finding: Finding
 
 
-def find_birth(walk: Walk, check: Check, kind: str, device: torch.Tensor, own: torch.Tensor) -> Birth | None:
+def find_first(walk: Walk, replayed: Replayed, result: Logged, kind: str) -> FirstNonfinite | None:
     """`None` where the value only passes through, or is written on purpose, as a mask is."""
-    on_device, in_reference = (bool(KINDS[kind](each).any()) for each in (device, own))
+    sides = replayed.devices[result], replayed.own.values[result.value or ""]
+    on_device, in_reference = (bool(KINDS[kind](each).any()) for each in sides)
+    found: tuple[Node | None, Any] | None = None
     if in_reference:
-        finder = _Finder(kind)
-        walk.replay_own(check, finder)
-        if finder.found is None:
-            return None
-        return Birth(kind, "on both sides" if on_device else "in the reference only", *finder.found)
-    if not on_device:
-        return None
-    weights = walk.paired.program.weight_names
-    leaves = sorted(check.leaves, key=lambda value: value in weights)[:_LISTED_INPUTS]
-    return Birth(kind, "on the device only", None, _ranges([(value, walk.leaf(value)) for value in leaves]))
+        replayed.own.again(finder := _Finder(kind))
+        found = finder.found
+    elif on_device:
+        weights = walk.paired.program.weight_names
+        leaves = sorted(replayed.check.leaves, key=lambda value: value in weights)[:_LISTED_INPUTS]
+        found = None, _ranges([(value, walk.leaf(value)) for value in leaves])
+    side = remark("device_only" if not in_reference else "both_sides" if on_device else "reference_only")
+    return found and FirstNonfinite(
+        kind, found[0], remark("makes_nonfinite", kind=kind, side=side, inputs=found[1])
+    )
 
 
 class _Finder:
     def __init__(self, kind: str) -> None:
         self._kind = kind
-        self.found: tuple[Node, str] | None = None
+        self.found: tuple[Node, tuple[Finding, ...]] | None = None
 
     def __call__(self, node: Node, args: list[Any], apply: Apply) -> tuple[Any, ...]:
         results = apply(args)
@@ -63,11 +64,15 @@ class _Finder:
         return isinstance(value, torch.Tensor) and bool(KINDS[self._kind](value).any())
 
 
-def _ranges(named: list[tuple[str, Any]]) -> str:
-    described = []
-    for name, value in named:
+def _ranges(named: list[tuple[str, Any]]) -> tuple[Finding, ...]:
+    ranges = []
+    for key, value in named:
         if isinstance(value, torch.Tensor) and value.numel() and not value.is_complex():
-            numbers = value.double()[~value.isnan()]
-            span = f"{float(numbers.min()):.4g} to {float(numbers.max()):.4g}" if len(numbers) else "all NaN"
-            described.append(f"{'its input' if name == 'self' else name} ({span})")
-    return ", ".join(described[:_LISTED_INPUTS]) or "no tensor"
+            name, numbers = remark("its_input") if key == "self" else key, value.double()[~value.isnan()]
+            ends = [Value(float(each)) for each in numbers.aminmax()] if len(numbers) else []
+            ranges.append(
+                remark("range", name=name, low=ends[0], high=ends[1])
+                if ends
+                else remark("all_nan", name=name)
+            )
+    return tuple(ranges[:_LISTED_INPUTS]) or (remark("no_tensor"),)

@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
+from inspector.backends.portable import PORTABLE
+from inspector.backends.record import PRECISIONS, Backend, Numerics
 from inspector.diff.result import COLUMNS, Row
 from inspector.errors import InspectorError
+from inspector.findings import Finding, remark
 from inspector.ir.graph import Node
-from inspector.mapping.method import PORTABLE, Method, computing_nodes
+from inspector.mapping.method import Method, computing_nodes
+from inspector.numerics.tolerance import Tolerance
 
 MetricFunction = Callable[[Any, Any], Any]
-# The own `rel_l2` to allow, or a function of the device's tensor and the reference that accepts them.
-Tolerance = float | Callable[[Any, Any], Any]
-PRECISIONS = {"float32": 0.0, "float16": 2.0**-10, "bfloat16": 2.0**-7}
 DEFAULT_RTOL, DEFAULT_ATOL = 1e-4, 1e-5
 
 
 @dataclass(frozen=True)
 class Options:
-    inputs: Any = None
     method: str | Sequence[str] | None = None
     run: int | None = None
     precision: str | Mapping[str, str] | None = None
@@ -46,11 +46,14 @@ class Options:
                     f"The table already has a column {name!r}. Give the metric another name."
                 )
 
-    def declared_epsilon(self, backend: str) -> float:
-        """A plain name speaks of the delegates: portable kernels compute in the tensor's own dtype."""
+    def numerics_of(self, backend: Backend, specs: Mapping[str, bytes] | None = None) -> Numerics:
+        """A plain `precision` speaks of the delegates: portable kernels compute in the tensor's own dtype."""
         if isinstance(self.precision, Mapping):
-            return PRECISIONS[self.precision.get(backend, "float32")]
-        return PRECISIONS[self.precision] if self.precision and backend != PORTABLE else 0.0
+            declared = self.precision.get(backend.identifier)
+        else:
+            declared = None if backend.identifier == PORTABLE else self.precision
+        precision = declared or (None if specs is None else backend.precision_in(specs))
+        return replace(backend.numerics, precision=precision, narrower=()) if precision else backend.numerics
 
 
 def _values(setting: Any) -> list[Any]:
@@ -78,8 +81,8 @@ def names_of(method: Method, nodes: Sequence[Node], backend: str) -> list[str]:
     return [*ops, *(origin.module for origin in origins), backend]
 
 
-def idle_patterns(options: Options, methods: Mapping[str, Method], rows: Sequence[Row]) -> list[str]:
-    """A note for each pattern that matches no row, which is likely a typing error."""
+def idle_patterns(options: Options, methods: Mapping[str, Method], rows: Sequence[Row]) -> list[Finding]:
+    """A remark for each pattern that matches no row, which is likely a typing error."""
     settings = (options.tolerance, *options.metrics.values())
     patterns = [pattern for setting in settings if isinstance(setting, Mapping) for pattern in setting]
     names = (
@@ -87,8 +90,4 @@ def idle_patterns(options: Options, methods: Mapping[str, Method], rows: Sequenc
         if patterns
         else []
     )
-    return [
-        f"The pattern {each!r} matches no operator, module or backend."
-        for each in patterns
-        if not matches(each, names)
-    ]
+    return [remark("idle_pattern", pattern=each) for each in patterns if not matches(each, names)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from inspector.errors import InspectorError
+from inspector.findings import Cause, FilePath, Finding, doubt
 from inspector.formats.debug_buffer import is_blank, needed_length
 from inspector.formats.etdump import Dump
 from inspector.formats.etrecord import Record
@@ -18,7 +19,7 @@ class Evidence:
     dump: Dump
     buffer: Source
     # What limits the comparison from the start.
-    doubts: tuple[str, ...]
+    doubts: tuple[Finding, ...]
 
 
 def gather_evidence(files: Files) -> Evidence:
@@ -42,11 +43,8 @@ def gather_evidence(files: Files) -> Evidence:
     if not dump.runs:
         raise InspectorError(f"{dump.name} holds no run. Write the dump after executing a method.")
     if dump not in files.traced_dumps:
-        doubt = (
-            f"{dump.name} has timings and no tensors. Run with a debug buffer, and the tracer's debug level "
-            "set to kIntermediateOutputs."
-        )
-        return Evidence(record, dump, Source(dump.name, memoryview(b"")), (doubt,))
+        untraced = doubt("only_timings", dump=FilePath(dump.name))
+        return Evidence(record, dump, Source(dump.name, memoryview(b"")), (untraced,))
     buffer = files.debug_buffer
     if buffer is None:
         raise InspectorError(
@@ -59,9 +57,9 @@ def gather_evidence(files: Files) -> Evidence:
         raise InspectorError(
             f"The debug buffer {buffer.name} {state}. Write it after the run, and copy it again."
         )
-    cut = (
-        f"The debug buffer {buffer.name} is cut off: it has {len(buffer):,} of {needed:,} bytes. "
-        "Copy it again."
+    name = FilePath(buffer.name)
+    cut = doubt("buffer_cut_off", Cause.FILES, buffer=name, length=len(buffer), needed=needed).about(
+        names=[name]
     )
     return Evidence(record, dump, buffer, (cut,) if len(buffer) < needed else ())
 

@@ -5,30 +5,53 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
 
-from inspector.diff.candidates import Candidate
+from inspector.backends import backend_of
+from inspector.backends.portable import PORTABLE
+from inspector.backends.record import Numerics
+from inspector.diff.input_sources import Candidate, same_inputs
+from inspector.diff.options import Options
 from inspector.diff.walk import Start, Walk
+from inspector.findings import remark
 from inspector.formats.source import Source
+from inspector.ir.graph import Node
 from inspector.mapping.pairing.run import PairedRun
-from inspector.numerics.metrics import compare
+from inspector.numerics.metrics import compare, is_equal
+from inspector.numerics.rounding import Policy
 from inspector.replay.evaluate import Evaluator, Missing
 
-# Inputs whose first results are this near need no rival.
+# Once the first results are this near, no other inputs are tried.
 _SETTLED = 1e-5
-NO_INPUTS = Missing("the files hold no inputs for this run: pass --inputs, or inputs= in Python")
+NO_INPUTS = Missing(remark("no_inputs"))
 
 
 @dataclass(frozen=True)
 class Prober:
+    """Replays one run, or its first steps, from any start."""
+
     paired: PairedRun
     buffer: Source
     evaluator: Evaluator
+    options: Options
 
     def walk(self, start: Start) -> Walk:
-        return Walk(self.paired, self.buffer, start, self.evaluator)
+        return Walk(self.paired, self.buffer, start, self.evaluator, self.policy)
+
+    @cached_property
+    def policy(self) -> Policy:
+        """Each node has the numerics of the backend that ran it."""
+        placement, plan = self.paired.placement, self.paired.method.plan
+        portable = self.options.numerics_of(backend_of(PORTABLE))
+        by_node: dict[Node, Numerics] = {}
+        for step, members in zip(placement.steps, placement.members, strict=True):
+            if step.backend:
+                specs = plan.instructions[step.instruction].compile_specs if plan else None
+                by_node |= dict.fromkeys(members, self.options.numerics_of(backend_of(step.backend), specs))
+        return lambda node: by_node.get(node, portable)
 
     def errors(self, values: Mapping[str, Any], holders: Collection[str]) -> list[float]:
         """The own error of each tensor that is computed straight from one of the holders."""
@@ -36,9 +59,9 @@ class Prober:
         for check, own in walk.own_only(lambda check: any(leaf in holders for leaf in check.leaves)):
             for value, result in check.paired.items():
                 device = walk.device_tensor(result.tensor)
-                if isinstance(device, torch.Tensor) and not isinstance(own[value], Missing):
-                    fits = getattr(own[value], "shape", None) == device.shape
-                    errors.append(compare(device, own[value]).rel_l2 if fits else math.inf)
+                if isinstance(device, torch.Tensor) and not isinstance(own.values[value], Missing):
+                    fits = getattr(own.values[value], "shape", None) == device.shape
+                    errors.append(compare(device, own.values[value]).rel_l2 if fits else math.inf)
         return errors
 
     def logged_start(self, expected: Mapping[str, Any]) -> dict[str, torch.Tensor]:
@@ -70,19 +93,6 @@ class Prober:
                         (each for each in loaded if is_equal(each, expected[holder])), loaded[0]
                     )
         return found
-
-
-def is_equal(first: Any, second: Any) -> bool:
-    """NaN equals NaN here."""
-    if isinstance(first, torch.Tensor) and isinstance(second, torch.Tensor):
-        return first.shape == second.shape and compare(first, second).is_exact
-    return (
-        not isinstance(first, torch.Tensor) and not isinstance(second, torch.Tensor) and bool(first == second)
-    )
-
-
-def same_inputs(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
-    return all(is_equal(value, second.get(name)) for name, value in first.items())
 
 
 def choose_inputs(

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from inspector.backends.portable import PORTABLE
+from inspector.findings import Finding, verdict_of
 from inspector.ir.graph import Node
-from inspector.mapping.method import PORTABLE, computing_nodes
+from inspector.mapping.method import computing_nodes
 from inspector.mapping.pairing.run import PairedRun
 
 if TYPE_CHECKING:
     import torch
 
-MATCH, DIVERGED, INCONCLUSIVE = "match", "diverged", "inconclusive"
 OK, CULPRIT, INHERITED, UNCHECKED = "ok", "culprit", "inherited", "unchecked"
 
 
@@ -34,7 +35,7 @@ class Row:
     own_rel_l2: float | None = None
     allowance: float | None = None
     rel_l2: float | None = None
-    finding: str | None = None
+    finding: tuple[Finding, ...] = ()
     max_abs: float | None = None
     mean_abs: float | None = None
     mse: float | None = None
@@ -62,19 +63,10 @@ class Row:
     custom: Mapping[str, float | None] = field(default_factory=dict, repr=False)
     nodes: tuple[Node, ...] = field(default=(), repr=False)
 
-    def as_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in COLUMNS} | dict(self.custom)
-
     @property
     def is_partition(self) -> bool:
         """Whether the row stands for several of the user's operators, any of which may be the wrong one."""
         return self.backend != PORTABLE and len({node.handle for node in computing_nodes(self.nodes)}) > 1
-
-    @property
-    def place(self) -> str:
-        """A few words that tell the user which node this is."""
-        details = ", ".join(filter(None, (self.op if self.module else None, self.source)))
-        return (self.module or self.op or f"output {self.output}") + (f" ({details})" if details else "")
 
 
 COLUMNS = tuple(each.name for each in fields(Row) if each.repr)
@@ -110,18 +102,21 @@ class Tensors:
 
 @dataclass(frozen=True, eq=False)
 class Diagnosis:
-    verdict: str
-    summary: str
-    notes: tuple[str, ...]
+    summary: Finding
+    findings: tuple[Finding, ...]
     rows: tuple[Row, ...]
     # Row numbers, the worst first. A node that is wrong in several runs or outputs is listed once.
     culprits: tuple[int, ...]
     cases: tuple[CaseRow, ...]
     # By run: where its inputs came from, and its graph with the instruction of each node.
-    inputs: Mapping[int, str]
+    inputs: Mapping[int, Finding]
     runs: Mapping[int, PairedRun] = field(repr=False)
     # Yields (row number, tensors) for the given rows, in one replay for each run.
     tensors: Callable[[Collection[int]], Iterator[tuple[int, Tensors]]] = field(repr=False)
+
+    @property
+    def verdict(self) -> str:
+        return verdict_of(self.findings)
 
     @property
     def checked(self) -> int:

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from inspector.diff.prerequisites import Evidence, gather_evidence
-from inspector.diff.probe import is_equal
 from inspector.errors import InspectorError
 from inspector.formats.captured_runs import CapturedRun
 from inspector.formats.debug_buffer import stored_in
@@ -19,6 +18,7 @@ from inspector.mapping.pairing.checks import EXACT, Logged
 from inspector.mapping.pairing.run import PairedRun, pair_run
 from inspector.mapping.pairing.runs import methods_of_runs
 from inspector.numerics import metrics
+from inspector.numerics.metrics import is_equal
 from inspector.replay.tensors import as_value, load_tensor
 
 COLUMNS = (
@@ -70,7 +70,7 @@ def compare_tensors(files: Files, baseline: Files, method: str | None) -> list[d
 def _side(files: Files, method: str | None) -> _Side:
     evidence = gather_evidence(files)
     if evidence.doubts:
-        raise InspectorError(" ".join(evidence.doubts))
+        raise InspectorError(evidence.doubts[0])
     methods = methods_of_runs(files, evidence.dump, methods_of(evidence.record, files.program), method)
     seen: Counter[str] = Counter()
     runs = {}

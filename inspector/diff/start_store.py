@@ -15,7 +15,7 @@ from inspector.replay.tensors import dtype_name, torch_dtype
 MEMORY_BYTES = 2**26
 
 
-class Shelf:
+class StartStore:
     def __init__(self) -> None:
         self._held = 0
         self._file: IO[bytes] | None = None

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Any
 
 import torch
 
+from inspector.findings import Cause, Finding, fault, remark
 from inspector.formats.program import PlannedTensor
 from inspector.ir.graph import TensorMeta
 from inspector.mapping.method import Method
 from inspector.replay.evaluate import weight_lookup
-
-SHARE_REMEDY = "Lower with MemoryPlanningPass(share_mutable_buffers=True)."
-INITIALIZE_REMEDY = "Lower with InitializedMutableBufferPass, or set the buffer in the model."
 
 
 @dataclass(frozen=True)
@@ -85,24 +83,29 @@ def is_cut_off_from(writer: Method, reader: Method, holder: str) -> bool:
     return reader.plan is not None and writer is not reader and not shares_buffer(writer, reader, name)
 
 
-def unshared_text(reader: Method, writer: Method, holders: Iterable[str]) -> str:
-    return (
-        f"Method {reader.name!r} did not see what {writer.name!r} wrote to {names_of(reader, holders)}. "
-        f"{SHARE_REMEDY}"
+def unshared(reader: Method, writer: Method, holders: Iterable[str]) -> Finding:
+    return about_buffers(
+        fault("unshared_buffer", Cause.STATE, reader=reader.name, writer=writer.name), reader, holders
     )
 
 
-def trap_warnings(methods: Iterable[Method]) -> list[str]:
+def about_buffers(finding: Finding, method: Method, holders: Iterable[str]) -> Finding:
+    return _naming(finding, (method.program.weight_names[holder] for holder in holders))
+
+
+def _naming(finding: Finding, names: Iterable[str]) -> Finding:
+    unique = tuple(dict.fromkeys(names))
+    buffers = remark("buffers" if len(unique) > 1 else "buffer", names=unique)
+    return finding.saying(buffers=buffers).about(names=unique)
+
+
+def trap_warnings(methods: Iterable[Method]) -> Iterator[Finding]:
     planned = [method for method in methods if method.plan is not None]
-    warnings = []
     lost = [
         m.program.weight_names[h] for m in planned for h in mutable_holders(m) if loses_initial_value(m, h)
     ]
     if lost:
-        warnings.append(
-            f"The program loses the initial value of {_listed(lost)}: a mutated buffer starts with whatever "
-            f"is in memory, and here it is not zero in the model. {INITIALIZE_REMEDY}"
-        )
+        yield _naming(remark("initial_value_at_risk"), lost)
     for first, second in combinations(planned, 2):
         mutated = {m.program.weight_names[holder] for m in (first, second) for holder in mutable_holders(m)}
         apart = [
@@ -111,23 +114,13 @@ def trap_warnings(methods: Iterable[Method]) -> list[str]:
             if _uses(first, name) and _uses(second, name) and not shares_buffer(first, second, name)
         ]
         if apart:
-            warnings.append(
-                f"Methods {first.name!r} and {second.name!r} do not really share {_listed(apart)}: what one "
-                f"writes reaches the other only where their memory overlaps by accident. {SHARE_REMEDY}"
-            )
-    return warnings
+            yield _naming(remark("shared_by_accident", first=first.name, second=second.name), apart)
 
 
 def _uses(method: Method, name: str) -> bool:
     program = method.program
     holders = [holder for holder, stored in program.weight_names.items() if stored == name]
     return any(holder in program.graph.consumers or holder in program.mutations for holder in holders)
-
-
-def _listed(names: Iterable[str]) -> str:
-    unique = list(dict.fromkeys(names))
-    more = f" and {len(unique) - 3} more" if len(unique) > 3 else ""
-    return f"the buffer{'s' * (len(unique) > 1)} {', '.join(unique[:3])}{more}"
 
 
 def _planned(method: Method, holder: str) -> list[PlannedTensor]:
@@ -141,8 +134,3 @@ def _planned(method: Method, holder: str) -> list[PlannedTensor]:
         for value in mutable
         if meta and meta.admits(value.dtype, value.sizes) and not value.qualified_name
     ]
-
-
-def names_of(method: Method, holders: Iterable[str]) -> str:
-    stored: Mapping[str, str] = method.program.weight_names
-    return _listed(stored[holder] for holder in holders)

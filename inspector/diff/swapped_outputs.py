@@ -9,18 +9,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import combinations
 
-from inspector.diff.judgment import Judgment
+from inspector.backends.portable import PORTABLE
+from inspector.diff.checked_tensor import CheckedTensor
 from inspector.diff.probe import Prober
 from inspector.diff.walk import Start
-from inspector.mapping.method import PORTABLE
 
 _CONFIRMED = 1e-3
 
 
-def undo_swaps(prober: Prober, start: Start, judgments: Sequence[Judgment]) -> bool:
+def undo_swaps(prober: Prober, start: Start, tensors: Sequence[CheckedTensor]) -> bool:
     """Pairs such outputs as their readers got them, which makes the delegate the one that differs."""
-    misread = {leaf for each in judgments if each.failed for leaf in each.check.leaves}
-    right = {each.result for each in judgments if each.own and not each.failed and not each.result.rivals}
+    misread = {leaf for each in tensors if each.failed for leaf in each.check.leaves}
+    right = {each.result for each in tensors if each.own and not each.failed and not each.result.rivals}
     changed = False
     for check in prober.paired.checks:
         outputs = [

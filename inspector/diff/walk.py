@@ -1,28 +1,34 @@
 """Walks a run's logged tensors, with the two references of each.
 
 The accumulated reference is replayed from the model's inputs; the own one from the nearest logged
-tensors. Both advance together, node by node, so that a weight is read once and nothing outlives its use.
+tensors. Both advance together, node by node, so that a weight is read once and freed after its use.
 """
 
 from __future__ import annotations
 
-from collections import Counter
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 
+from inspector.findings import remark
 from inspector.formats.debug_buffer import stored_in
 from inspector.formats.etdump import LoggedTensor
 from inspector.formats.source import Source
 from inspector.ir.graph import Node, refs_in
-from inspector.mapping.pairing.checks import Check
+from inspector.mapping.pairing.checks import Check, Logged
 from inspector.mapping.pairing.run import PairedRun
-from inspector.numerics.allowance import Floor
-from inspector.numerics.ties import is_equally_right, picks_positions
-from inspector.replay.evaluate import Evaluator, Interceptor, Missing, weight_lookup
+from inspector.numerics.metrics import comparable, compare
+from inspector.numerics.replay import Replay
+from inspector.numerics.rounding import Policy
+from inspector.replay.evaluate import Evaluator, Missing, Observer, weight_lookup
+from inspector.replay.live_values import LiveValues
 from inspector.replay.tensors import load_tensor
+
+# A look-alike takes a tensor's place only when it is this much nearer, so that a fault alone moves nothing.
+_CLEARLY_NEARER = 0.1
 
 
 @dataclass(frozen=True)
@@ -33,137 +39,129 @@ class Start:
     reference: Mapping[str, Any]
 
 
-@dataclass
+@dataclass(frozen=True)
 class Replayed:
-    """A check's references, by value."""
+    """One check, with the device's tensors and both references."""
 
     check: Check
-    floor: Floor
-    own: dict[str, Any] = field(default_factory=dict)
-    reference: dict[str, Any] = field(default_factory=dict)
-    # The input of each node that picks positions.
-    picked_from: dict[Node, Any] = field(default_factory=dict)
+    devices: dict[Logged, Any]
+    own: Replay
+    reference: dict[str, Any]
 
 
 class Walk:
-    def __init__(self, paired: PairedRun, buffer: Source, start: Start, evaluator: Evaluator) -> None:
+    def __init__(
+        self, paired: PairedRun, buffer: Source, start: Start, evaluator: Evaluator, policy: Policy
+    ) -> None:
         self.paired = paired
         self.graph = paired.program.graph
-        self._buffer = buffer
-        self._start = start
-        self._evaluator = evaluator
+        self._buffer, self._start, self._evaluator, self._policy = buffer, start, evaluator, policy
         self._weight = weight_lookup(paired.program)
         self._logged: dict[str, LoggedTensor] = {}
-        self._reference: dict[str, Any] = {}
         self._evaluated: set[Node] = set()
         # Logged values that equal their accumulated reference bit for bit, so that one replay serves both.
         self._identical: set[str] = set()
-        nodes = {node for check in paired.checks for node in check.cone}
-        self._final = [node for node in self.graph.cone(refs_in(self.graph.outputs)) if node not in nodes]
-        self._uses = Counter(value for node in (*nodes, *self._final) for value in node.inputs)
-        self._uses.update(value for check in paired.checks for value in check.paired)
-        self._uses.update(refs_in(self.graph.outputs))
+        returned = list(refs_in(self.graph.outputs))
+        nodes = {*self.graph.cone(returned), *(node for check in paired.checks for node in check.cone)}
+        compared = (value for check in paired.checks for value in check.paired)
+        self._reference = LiveValues([*returned, *compared, *(v for node in nodes for v in node.inputs)])
 
     def device_tensor(self, tensor: LoggedTensor) -> Any:
         stored = stored_in(self._buffer, tensor)
-        flaw = stored.flaw()
-        return Missing(f"the tensor {flaw}") if flaw else load_tensor(stored)
+        return Missing(remark("unreadable_tensor")) if stored.flaw() else load_tensor(stored)
 
     def reads_start(self, check: Check) -> bool:
         return any(value in self._start.own for value in check.leaves)
 
     def leaf(self, value: str) -> Any:
-        """What the device had, as far as that is known, of a value that no node of a cone computes."""
+        """What the device had, as far as we know, of a value that the check at hand reads."""
         if value in self._identical and value in self._reference:
             return self._reference[value]
         if value in self._logged:
             return self.device_tensor(self._logged[value])
         return self._start.own[value] if value in self._start.own else self._weight(value)
 
-    def replay_own(
-        self, check: Check, intercept: Interceptor | None = None, instead: Mapping[str, Any] | None = None
-    ) -> dict[str, Any]:
-        """Replays the check at hand once more, perhaps with other values for some of its leaves."""
-        changed = instead or {}
-        return self._evaluator.nodes(
-            check.cone,
-            lambda v: changed[v] if v in changed else self.leaf(v),
-            check.paired,
-            intercept,
-            check.leaves,
-        )
+    def steps(self, checks: Iterable[Check]) -> Iterator[Replayed]:
+        """The walk stays at each check until the next is asked for."""
+        for check in checks:
+            own = self._replay(check, self._advance_reference)
+            for value, result in check.paired.items():
+                self._pair_by_value(result, own.values[value])
+            devices = {result: self.device_tensor(result.tensor) for result in check.results}
+            replayed = Replayed(check, devices, own, {v: self._reference_of(v) for v in check.paired})
+            self._follow_ties(replayed)
+            yield replayed
+            self._finish(replayed)
 
-    def own_only(self, wanted: Callable[[Check], bool]) -> Iterator[tuple[Check, dict[str, Any]]]:
+    def own_only(self, wanted: Callable[[Check], bool]) -> Iterator[tuple[Check, Replay]]:
         for check in self.paired.checks:
             if wanted(check):
-                yield check, self.replay_own(check)
+                yield check, self._replay(check)
             self._logged.update({value: result.tensor for value, result in check.paired.items()})
 
-    def advance(self, check: Check, declared: float) -> Replayed:
-        """The caller looks at the result, then calls `finish`."""
-        replayed = Replayed(check, Floor(declared))
-        uses = Counter(value for node in check.cone for value in node.inputs) + Counter(list(check.paired))
-        live: dict[str, Any] = {}
-        for node in check.cone:
-            given = {value: live[value] if value in live else self.leaf(value) for value in node.inputs}
-            results = self._evaluator.node(node, given.__getitem__, replayed.floor)
-            if picks_positions(node) and node.inputs:
-                replayed.picked_from[node] = given[node.inputs[0]]
-            if node not in self._evaluated:
-                self._advance_reference(node, given, results)
-            live.update(
-                (v, r)
-                for v, r in zip(node.outputs, results, strict=True)
-                if uses[v] and v not in self._logged
-            )
-            _release(live, uses, node.inputs)
-        for value in check.paired:
-            replayed.own[value] = live[value] if value in live else self.leaf(value)
-            replayed.reference[value] = self._reference_of(value)
-        return replayed
+    def final_values(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The device's and the reference's values of all that the graph returns."""
+        wanted = list(refs_in(self.graph.outputs))
+        for node in self.graph.cone(wanted, lambda value: self.graph.producers[value] in self._evaluated):
+            self._advance_reference(node, {}, ())
+        cone = self.graph.cone(wanted, self._logged.__contains__)
+        own = Replay(self.graph, cone, wanted, self.leaf, self._evaluator, self._policy, self._logged)
+        return own.values, {value: self._reference_of(value) for value in wanted}
 
-    def settle_ties(self, replayed: Replayed, value: str, device: Any) -> None:
-        """Where the device's choice among equals is as right as torch's, both references follow it."""
-        node = self.graph.producers.get(value)
-        own = replayed.own[value]
-        if node is not None and node in replayed.picked_from and not is_same(device, own):
-            source, slack = replayed.picked_from[node], 6 * replayed.floor.relative
-            if is_equally_right(node, node.outputs.index(value), source, device, own, slack):
-                if is_same(own, replayed.reference[value]):
-                    replayed.reference[value] = self._reference[value] = device
-                replayed.own[value] = device
+    def _replay(self, check: Check, observe: Observer | None = None) -> Replay:
+        return Replay(
+            self.graph,
+            check.cone,
+            check.paired,
+            self.leaf,
+            self._evaluator,
+            self._policy,
+            check.leaves,
+            observe,
+        )
 
-    def finish(self, replayed: Replayed, devices: Mapping[str, Any]) -> None:
+    def _pair_by_value(self, result: Logged, own: Any) -> None:
+        def distance(rival: Logged) -> float:
+            device = self.device_tensor(rival.tensor)
+            return compare(device, own).rel_l2 if comparable(device, own) else math.inf
+
+        later = result.rivals[result.rivals.index(result) + 1 :] if result.rivals else []
+        if later and (current := distance(result)) > 1e-5:
+            nearest = min(later, key=distance)
+            if distance(nearest) < _CLEARLY_NEARER * min(current, 1.0):
+                result.trade_places(nearest)
+
+    def _follow_ties(self, replayed: Replayed) -> None:
+        """Where the device's choice among equal values is as right as torch's, the references adopt it."""
         for value, result in replayed.check.paired.items():
-            device, reference = devices[value], replayed.reference[value]
+            device, own = replayed.devices[result], replayed.own.values[value]
+            if replayed.own.is_tie(value, device):
+                if _is_same(own, replayed.reference[value]):
+                    replayed.reference[value] = self._reference[value] = device
+                replayed.own.values[value] = device
+
+    def _finish(self, replayed: Replayed) -> None:
+        for value, result in replayed.check.paired.items():
+            device, reference = replayed.devices[result], replayed.reference[value]
             self._logged[value] = result.tensor
             self._identical.discard(value)
-            if isinstance(device, torch.Tensor) and not (
-                isinstance(reference, torch.Tensor) and reference.shape == device.shape
-            ):
-                # What cannot be replayed is taken from the device, so that all after it still can.
+            if isinstance(device, torch.Tensor) and not comparable(device, reference):
+                # What cannot be replayed is taken from the device, so that all after it still can be.
                 reference = self._reference[value] = device
-            if is_same(device, reference):
+            if _is_same(device, reference):
                 self._identical.add(value)
-        _release(self._reference, self._uses, replayed.check.paired)
-
-    def final_values(self, values: Iterable[str]) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The device's and the reference's values of results that the graph returns."""
-        wanted = list(values)
-        for node in self.graph.cone(wanted, lambda value: self.graph.producers[value] in self._evaluated):
-            self._advance_reference(node, {}, None)
-        cone = self.graph.cone(wanted, self._logged.__contains__)
-        own = self._evaluator.nodes(cone, self.leaf, wanted, known=self._logged)
-        return own, {value: self._reference_of(value) for value in wanted}
+        self._reference.release(replayed.check.paired)
 
     def _reference_of(self, value: str) -> Any:
         if value in self._reference:
             return self._reference[value]
         return self._start.reference[value] if value in self._start.reference else self._weight(value)
 
-    def _advance_reference(
-        self, node: Node, own_inputs: Mapping[str, Any], own_results: tuple[Any, ...] | None
-    ) -> None:
+    def _advance_reference(self, node: Node, own_inputs: Mapping[str, Any], results: tuple[Any, ...]) -> None:
+        """Takes the own replay's results where that computed the same from the same."""
+        if node in self._evaluated:
+            return
+
         def is_weight(value: str) -> bool:
             return not (value in self.graph.producers or value in self._start.own or value in self._logged)
 
@@ -171,28 +169,15 @@ class Walk:
             v: own_inputs[v] if v in own_inputs and is_weight(v) else self._reference_of(v)
             for v in node.inputs
         }
-        shared = own_results is not None and all(given[value] is own_inputs[value] for value in given)
-        results = (
-            own_results
-            if own_results is not None and shared
-            else self._evaluator.node(node, given.__getitem__)
-        )
+        is_shared = results and all(given[value] is own_inputs[value] for value in given)
+        if not is_shared or self._policy(node).kernel_for(self.graph, node):
+            results = self._evaluator.node(node, given.__getitem__)
         self._evaluated.add(node)
-        self._reference.update((v, r) for v, r in zip(node.outputs, results, strict=True) if self._uses[v])
-        _release(self._reference, self._uses, node.inputs)
+        self._reference.keep(zip(node.outputs, results, strict=True))
+        self._reference.release(node.inputs)
 
 
-def _release(live: dict[str, Any], uses: Counter[str], values: Iterable[str]) -> None:
-    for value in values:
-        uses[value] -= 1
-        if uses[value] <= 0:
-            live.pop(value, None)
-
-
-def is_same(first: Any, second: Any) -> bool:
+def _is_same(first: Any, second: Any) -> bool:
     return (
-        isinstance(first, torch.Tensor)
-        and isinstance(second, torch.Tensor)
-        and first.dtype == second.dtype
-        and (first is second or torch.equal(first, second))
+        comparable(first, second) and first.dtype == second.dtype and (first is second or first.equal(second))
     )

@@ -58,6 +58,9 @@ def open_inputs(inputs: Any) -> Any:
     """Inputs with each path, and each open file, as a source."""
     if isinstance(inputs, str | os.PathLike | bytes | bytearray) or hasattr(inputs, "read"):
         return open_source(inputs, "the given inputs")
+    if type(inputs) is tuple and len(inputs) == 2 and isinstance(inputs[0], str) and inputs[0].isidentifier():
+        # A method's name, and its inputs.
+        return inputs[0], open_inputs(inputs[1])
     if type(inputs) in (list, tuple):
         return type(inputs)(map(open_inputs, inputs))
     return {key: open_inputs(item) for key, item in inputs.items()} if type(inputs) is dict else inputs

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from inspector.errors import InspectorError
@@ -47,6 +48,7 @@ class Instruction:
     name: str
     args: tuple[int, ...]
     target: int | None = None
+    compile_specs: Mapping[str, bytes] = field(default_factory=dict, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,10 @@ def _plan(table: Table, notes: list[str]) -> Plan:
     name = table.string(0) or ""
     operators = [".".join(filter(None, (item.string(0), item.string(1)))) for item in table.tables(6)]
     table.buffer.spend(sum(map(len, operators)))
-    backends = [item.string(0) or "" for item in table.tables(7)]
+    backends = [
+        Instruction("delegate", item.string(0) or "", (), None, _compile_specs(item))
+        for item in table.tables(7)
+    ]
     chains = list(table.tables(5))
     if len(chains) > 1:
         notes.append(
@@ -137,6 +142,12 @@ def _plan(table: Table, notes: list[str]) -> Plan:
     if cause := _dangling_reference(plan):
         raise table.buffer.damaged(f"method '{name}' {cause}")
     return plan
+
+
+def _compile_specs(delegate: Table) -> dict[str, bytes]:
+    specs = {each.string(0) or "": each.blob(1) for each in delegate.tables(2)}
+    delegate.buffer.spend(sum(map(len, specs.values())))
+    return {key: bytes(value) for key, value in specs.items()}
 
 
 def _dangling_reference(plan: Plan) -> str | None:
@@ -202,7 +213,7 @@ def _tensor(table: Table) -> PlannedTensor:
     )
 
 
-def _instruction(holder: Table, operators: list[str], backends: list[str]) -> Instruction:
+def _instruction(holder: Table, operators: list[str], backends: list[Instruction]) -> Instruction:
     kind = holder.scalar(0, "B")
     table = holder.required(1, "an instruction")
     first = table.scalar(0, "i")
@@ -210,7 +221,12 @@ def _instruction(holder: Table, operators: list[str], backends: list[str]) -> In
         names = operators if kind == 1 else backends
         if not 0 <= first < len(names):
             raise holder.buffer.damaged(f"an instruction calls entry {first} of a list of {len(names)}")
-        return Instruction("kernel" if kind == 1 else "delegate", names[first], table.numbers(1, "i"))
+        args = table.numbers(1, "i")
+        return (
+            Instruction("kernel", operators[first], args)
+            if kind == 1
+            else replace(backends[first], args=args)
+        )
     if kind == 3:
         return Instruction("move", "", (first, table.scalar(1, "i")))
     if kind == 4:

@@ -21,6 +21,7 @@ from inspector.formats.captured_runs import CapturedRun
 from inspector.formats.cases import Case
 from inspector.formats.program import Plan, read_program
 from inspector.formats.source import open_source
+from inspector.lab.calls import converted, leaves_of
 from inspector.lab.host import laid_out
 from inspector.lab.isolation import DEFAULT_TIMEOUT, RunError
 from inspector.lab.lower import recorded
@@ -92,13 +93,13 @@ def _eager_cases(prepared: Prepared, manager: Any) -> list[Case]:
     }
     cases: list[Case] = []
     for call in sorted(prepared.calls, key=lambda call: call.method):
-        program, ran = prepared.programs[call.method], call.converted()
+        program, ran = prepared.programs[call.method], converted(call)
         with torch.no_grad():
             leaves = pytree.tree_leaves(modules[call.method](*ran.args, **ran.kwargs))
         outputs = [each for each in leaves if each is not None]
         # A program returns the inputs that it writes to, before its outputs.
         signature = manager.exported_program(call.method).graph_signature
-        after = dict(zip(signature.user_inputs, ran.leaves(program), strict=False))
+        after = dict(zip(signature.user_inputs, leaves_of(ran, program), strict=False))
         expected = [*(after[name] for name in signature.user_inputs_to_mutate.values()), *outputs]
         if not all(isinstance(each, torch.Tensor) for each in expected):
             raise InspectorError(
@@ -106,7 +107,7 @@ def _eager_cases(prepared: Prepared, manager: Any) -> list[Case]:
             )
         index = sum(case.method == call.method for case in cases)
         cases.append(
-            Case(call.method, index, tuple(call.leaves(program)), tuple(t.clone() for t in expected), "")
+            Case(call.method, index, tuple(leaves_of(call, program)), tuple(t.clone() for t in expected), "")
         )
     return cases
 

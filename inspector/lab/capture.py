@@ -18,6 +18,7 @@ from inspector.errors import InspectorError
 from inspector.formats.captured_runs import CapturedRun, to_document
 from inspector.formats.program import read_program
 from inspector.formats.source import open_source
+from inspector.lab.calls import leaves_of
 from inspector.lab.host import Trace, laid_out_for, time_runs, trace
 from inspector.lab.isolation import DEFAULT_TIMEOUT, isolated, start_worker
 from inspector.lab.lower import Lowered, Lowering, check_graph_names, recorded
@@ -106,7 +107,7 @@ def runs_of(prepared: Prepared, program: bytes) -> list[CapturedRun]:
         )
     return [
         CapturedRun(
-            call.method, laid_out_for(plans[call.method], call.leaves(prepared.programs[call.method]))
+            call.method, laid_out_for(plans[call.method], leaves_of(call, prepared.programs[call.method]))
         )
         for call in prepared.calls
     ]

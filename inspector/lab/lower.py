@@ -13,13 +13,15 @@ from typing import Any
 import torch
 from torch.export import ExportedProgram
 
+from inspector.backends import known_backends
+from inspector.backends.portable import PORTABLE
+from inspector.backends.record import Backend
 from inspector.errors import InspectorError
 from inspector.formats.etrecord import CAPTURED_ATEN, TRANSFORMED
+from inspector.replay.calls import Arguments
 from inspector.replay.inputs import flat_leaves
 
-Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 FLOAT_GRAPH = "float"
-BACKENDS = ("portable", "xnnpack")
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,16 @@ def export_methods(
         }
 
 
+def backend_named(name: str) -> Backend:
+    named = {each.name: each for each in known_backends() if each.name}
+    if name.lower() not in named:
+        raise InspectorError(
+            f"There is no backend named {name!r}. Use {' or '.join(named)}, "
+            "or pass that backend's partitioner or your own function to lower with."
+        )
+    return named[name.lower()]
+
+
 @dataclass(frozen=True)
 class Lowering:
     """A way from exported programs to an `ExecutorchProgramManager`: the user's function, or ExecuTorch's."""
@@ -61,12 +73,9 @@ class Lowering:
             raise InspectorError(
                 f"lower= does all of the lowering, so {given[0]}= has no effect. Pass one of them."
             )
-        if isinstance(self.partitioner, str) and self.partitioner.lower() not in BACKENDS:
-            raise InspectorError(
-                f"There is no backend named {self.partitioner!r}. Use {' or '.join(BACKENDS)}, "
-                "or pass that backend's partitioner or your own function to lower with."
-            )
-        if self.compile_specs and self.partitioner in (None, "portable"):
+        if isinstance(self.partitioner, str):
+            backend_named(self.partitioner)
+        if self.compile_specs and self.partitioner in (None, PORTABLE):
             raise InspectorError("compile_specs= are for a backend. Pass its partitioner too.")
 
     def __call__(self, programs: Mapping[str, ExportedProgram], *, record: bool = True) -> Any:
@@ -95,14 +104,14 @@ class Lowering:
             return {method: self.partitioners(each) for method, each in given.items()}
         if isinstance(given, list | tuple):
             return [one for each in given for one in self.partitioners(each)]
-        if isinstance(given, str) and given.lower() == "xnnpack":
-            from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
-
-            given = XnnpackPartitioner()
-        if given is None or (isinstance(given, str) and given.lower() == "portable"):
+        if isinstance(given, str):
+            return list(self.partitioners(backend_named(given).partitioners()))
+        if given is None:
             return []
-        if not hasattr(given, "partition") or isinstance(given, type | str):
-            raise InspectorError(f"{given!r} is not a partitioner. Pass one such as XnnpackPartitioner().")
+        if not hasattr(given, "partition") or isinstance(given, type):
+            raise InspectorError(
+                f"{given!r} is not a partitioner. Pass an instance of one, or a backend's name."
+            )
         if self.compile_specs:
             given, spec = copy.copy(given), given.delegation_spec
             given.delegation_spec = type(spec)(spec.backend_id, [*spec.compile_specs, *self.compile_specs])

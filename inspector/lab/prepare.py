@@ -15,9 +15,10 @@ from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
 from inspector.errors import InspectorError
-from inspector.lab.calls import Call, read_calls
+from inspector.lab.calls import calls_of, converted
 from inspector.lab.lower import Lowering, export_methods
 from inspector.lab.quantize import dynamic_sizes, quantize
+from inspector.replay.calls import Call
 
 
 @dataclass(frozen=True)
@@ -73,12 +74,12 @@ def prepare(
     quantizer: Any = None,
     calibration: Any = None,
 ) -> Prepared:
-    calls = [call.converted(dtype, memory_format) for call in read_calls(model, inputs)]
+    calls = [converted(call, dtype, memory_format) for call in calls_of(model, inputs)]
     if calibration is not None and quantizer is None:
         raise InspectorError("calibration= is for a quantizer. Pass quantizer= too.")
     with explained("Copying the model"):
         modules = _methods(_private_copy(model, dtype, memory_format), (call.method for call in calls))
-    examples = {call.method: (call.args, call.kwargs) for call in (c.converted() for c in reversed(calls))}
+    examples = {call.method: (call.args, call.kwargs) for call in map(converted, reversed(calls))}
     for name, each in modules.items():
         if name not in examples and not isinstance(each, ExportedProgram):
             raise InspectorError(f"There are no inputs for {name!r}, and export needs them. Add a run of it.")
@@ -88,9 +89,9 @@ def prepare(
         programs = _export(modules, examples, shapes)
     if quantizer is None:
         return Prepared(calls, modules, programs, {})
-    samples = calls if calibration is None else read_calls(model, _listed(calibration))
+    samples = calls if calibration is None else calls_of(model, calibration, are_samples=True)
     with explained("Quantization"):
-        quantized = quantize(programs, quantizer, [each.converted(dtype, memory_format) for each in samples])
+        quantized = quantize(programs, quantizer, [converted(each, dtype, memory_format) for each in samples])
         examples = {name: each.example_inputs for name, each in programs.items()}
         shapes = {name: shapes.get(name) or dynamic_sizes(each) for name, each in programs.items()}
         return Prepared(calls, quantized, _export(quantized, examples, shapes), programs)
@@ -114,16 +115,6 @@ def _without_none(program: ExportedProgram) -> ExportedProgram:
         called.out_spec = pytree.tree_structure((0,) * len(signature.user_outputs))
     program.graph_module.recompile()
     return program
-
-
-def _listed(samples: Any) -> Any:
-    """Calibration always has several samples, so a bare tensor among them is a run."""
-    if isinstance(samples, Mapping | tuple | torch.Tensor):
-        return samples
-    return [
-        each if isinstance(each, tuple | Mapping) else tuple(each) if isinstance(each, list) else (each,)
-        for each in samples
-    ]
 
 
 def _private_copy(model: Any, dtype: Any, memory_format: Any) -> Any:

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import nn
 from torch.export import ExportedProgram
-from torch.fx import GraphModule
 from torch.utils import _pytree as pytree
 
+from inspector.backends import known_backends
 from inspector.errors import InspectorError
-from inspector.lab.calls import Call
-
-Transform = Callable[[GraphModule], GraphModule]
+from inspector.replay.calls import Call
 
 
 def quantize(
@@ -45,35 +43,12 @@ def quantize(
 
 
 def _named_quantizer(name: str) -> Any:
-    from executorch.backends.xnnpack.quantizer import xnnpack_quantizer as xnnpack
-
-    if name not in ("int8", "int8-dynamic"):
+    makers = {key: make for backend in known_backends() for key, make in backend.quantizers.items()}
+    if name not in makers:
         raise InspectorError(
-            f"There is no quantizer named {name!r}. Use int8 or int8-dynamic, or pass your own."
+            f"There is no quantizer named {name!r}. Use {' or '.join(makers)}, or pass your own."
         )
-    config = xnnpack.get_symmetric_quantization_config(is_per_channel=True, is_dynamic=name != "int8")
-    quantizer = xnnpack.XNNPACKQuantizer().set_global(config)
-    quantizer.transform_for_annotation = _sparing_integers(quantizer.transform_for_annotation)
-    return quantizer
-
-
-def _sparing_integers(transform: Transform) -> Transform:
-    """XNNPACK's quantizer makes every scalar a float tensor, so that `positions + 1` is no index any more."""
-
-    def transformed(module: GraphModule) -> GraphModule:
-        values = {node: node.meta.get("val") for node in module.graph.nodes}
-        integral = [
-            (node, node.args)
-            for node, value in values.items()
-            if isinstance(value, torch.Tensor) and not value.is_floating_point()
-        ]
-        module = transform(module)
-        for node, args in integral:
-            node.args = args
-        module.recompile()
-        return module
-
-    return transformed
+    return makers[name]()
 
 
 def dynamic_sizes(program: ExportedProgram) -> Any:

@@ -6,12 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from inspector.backends.portable import PORTABLE
 from inspector.errors import InspectorError
+from inspector.ir.control_flow import is_glue
 from inspector.ir.graph import Node
-from inspector.mapping.method import PORTABLE, Method
+from inspector.mapping.method import Method
 from inspector.mapping.placement import Placement
 from inspector.mapping.steps import make_steps
-from inspector.mapping.unroll import TraceMismatchError, is_glue, unroll
+from inspector.mapping.unroll import TraceMismatchError, unroll
 
 COLUMNS = (
     *("method", "instruction", "debug_handles", "edge_nodes", "aten_nodes"),

@@ -8,12 +8,11 @@ from functools import cached_property
 
 from inspector.formats.etrecord import MethodMaps, Record
 from inspector.formats.program import Plan, Program
+from inspector.ir.control_flow import WRITE_BACK, is_glue
 from inspector.ir.graph import ExportedGraph, Node
 from inspector.ir.origin import Origins, common_module
 from inspector.mapping.program_flow import ProgramFlow
-from inspector.mapping.unroll import WRITE_BACK, is_glue
 
-PORTABLE = "portable"
 _LISTED_OPS = 3
 # These move, relabel or requantize values. They are named only where nothing else is computed.
 _PLUMBING = ("view", "permute", "expand", "squeeze", "clone", "alias", "quantize", "qparams", "dim_order")

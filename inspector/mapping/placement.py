@@ -7,12 +7,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, combinations, islice
 
+from inspector.ir.control_flow import WRITE_BACK
 from inspector.ir.graph import Node, refs_in
 from inspector.mapping.boundary import Boundary, find_boundary, handle_count, misfit
 from inspector.mapping.candidates import Candidates
 from inspector.mapping.program_flow import ProgramFlow
 from inspector.mapping.steps import Step
-from inspector.mapping.unroll import WRITE_BACK, Unrolled
+from inspector.mapping.unroll import Unrolled
 
 _MAX_CHOICES = 400
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from inspector.formats.etrecord import MethodMaps
+from inspector.ir.control_flow import CALL_DELEGATE, COND, GLUE, MAP, STACK, WRITE_BACK
 from inspector.ir.graph import (
     ExportedGraph,
     Graph,
@@ -20,14 +21,6 @@ from inspector.ir.graph import (
     make_node,
     map_refs,
 )
-
-COND = "higher_order.cond"
-MAP = "higher_order.map_impl"
-CALL_DELEGATE = "higher_order.executorch_call_delegate"
-# Nodes that only exist to connect a flattened body, or to stand for a write-back.
-GLUE = "etinspect.alias"
-WRITE_BACK = "etinspect.copy_"
-STACK = "etinspect.stack"
 
 
 @dataclass(frozen=True, eq=False)
@@ -205,7 +198,3 @@ class _Unroller:
             return 1
         # A run that failed midway has no more jumps; what follows is never compared.
         return next(self._jumps, 1)
-
-
-def is_glue(node: Node) -> bool:
-    return node.op in (GLUE, STACK)

@@ -5,16 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
 
-from inspector.ir.graph import Node
+from inspector.ir.graph import Graph, Node
 from inspector.numerics.families import Family, family_of, term_count
-from inspector.numerics.grids import Grid
-from inspector.numerics.metrics import Metrics, compare, disagree_on_nonfinite
-from inspector.numerics.rounding import EPS, Apply, Nudge, epsilon, in_float64
-from inspector.replay.evaluate import Interceptor
+from inspector.numerics.grids import grid_of
+from inspector.numerics.metrics import Metrics, comparable, compare, disagree_on_nonfinite
+from inspector.numerics.rounding import EPS, Nudge, Policy, epsilon, in_float64
+from inspector.replay.evaluate import Apply, Interceptor
 
 # For each family: ulps, and ulps for each square root of the number of terms.
 _FLOORS = {
@@ -31,7 +32,7 @@ _FLOORS = {
 }
 # One element may be off by this many times the share that the whole tensor may.
 _PEAK_FACTOR = 6
-# How far beyond the widest of a few replays a correct device is still expected to be.
+# A correct device may be this many times as far off as the farthest of a few replays.
 _MARGIN, _QUANTIZED_MARGIN = 4.0, 2.0
 _FEW_ELEMENTS = 64
 _DIRECTIONS = (1, -1, 0)
@@ -58,30 +59,38 @@ class Allowance:
         return Allowance(max(self.norm, other.norm), max(self.peak, other.peak), other.covers_nonfinite)
 
 
+def floor_allowance(relative: float, error: Metrics) -> Allowance:
+    # Many devices flush subnormal numbers to zero.
+    flushed = torch.finfo(torch.float32).tiny
+    return Allowance(
+        relative * error.reference_norm + flushed * math.sqrt(error.count),
+        _PEAK_FACTOR * relative * error.reference_peak + flushed,
+    )
+
+
 @dataclass
 class Floor:
     """An interceptor that adds up, over the nodes of a replay, the relative error that each may make."""
 
-    declared: float = 0.0
+    policy: Policy
     quantizes: bool = False
+    requantizes_in_fixed_point: bool = False
     _squares: float = field(default=0.0, repr=False)
 
     def __call__(self, node: Node, args: list[Any], apply: Apply) -> tuple[Any, ...]:
-        results = apply(args)
-        family = family_of(node)
-        self.quantizes |= family is Family.QUANTIZE
-        if isinstance(results[0], torch.Tensor) and (
-            results[0].is_floating_point() or results[0].is_complex()
-        ):
+        results, family, numerics = apply(args), family_of(node), self.policy(node)
+        if family is Family.QUANTIZE:
+            self.quantizes = True
+            self.requantizes_in_fixed_point |= numerics.fixed_point
+        first = results[0]
+        if isinstance(first, torch.Tensor) and (first.is_floating_point() or first.is_complex()):
             ulps, growth = _FLOORS[family]
-            root = math.sqrt(term_count(node, family, args, results[0])) if growth else 0.0
-            eps = epsilon(
-                results[0].real.dtype if results[0].is_complex() else results[0].dtype, self.declared
-            )
+            root = math.sqrt(term_count(node, family, args, first)) if growth else 0.0
+            eps = epsilon(first.real.dtype if first.is_complex() else first.dtype, numerics.epsilon)
             if eps <= EPS:
                 self._squares += ((ulps + growth * root) * eps) ** 2
-            elif ulps or self.declared:
-                # In a narrow type a function is as good as its last rounding.
+            elif ulps or numerics.epsilon:
+                # In a narrow type, a function's error is that of rounding its result.
                 self._squares += ((1 + 0.1 * root) * eps) ** 2
         return results
 
@@ -89,58 +98,60 @@ class Floor:
     def relative(self) -> float:
         return math.sqrt(self._squares)
 
-    def allowance(self, error: Metrics) -> Allowance:
-        # Many devices flush subnormal numbers to zero.
-        flushed = torch.finfo(torch.float32).tiny
-        return Allowance(
-            self.relative * error.reference_norm + flushed * math.sqrt(error.count),
-            _PEAK_FACTOR * self.relative * error.reference_peak + flushed,
-        )
 
+@dataclass
+class Spread:
+    """How far the varied replays of one tensor are from the plain one, in real units."""
 
-@dataclass(frozen=True)
-class Compared:
-    """In real units, where there is a grid."""
-
-    device: torch.Tensor
     reference: torch.Tensor
-    grid: Grid | None
+    margin: float
+    # The distance between quantized values, where a kernel may round to the neighboring one.
+    step: float
+    norm: float = 0.0
+    peak: float = 0.0
+    nudges: int = 0
+    # The elements that rounding can make NaN or infinite, or finite.
+    unstable: torch.Tensor | None = None
+
+    def add(self, other: torch.Tensor, *, is_nudged: bool) -> None:
+        error = compare(other, self.reference)
+        self.norm, self.peak = max(self.norm, error.error_norm), max(self.peak, error.largest_error)
+        self.nudges += is_nudged
+        if error.mismatched and is_nudged:
+            differing = disagree_on_nonfinite(other, self.reference)
+            self.unstable = differing if self.unstable is None else self.unstable | differing
+
+    def allowance_for(self, actual: torch.Tensor) -> Allowance:
+        if not self.nudges:
+            raise ArithmeticError("no varied replay gave a result")
+        flips = self.step * math.sqrt(_FLIPPED_FEW + _FLIPPED_SHARE * self.reference.numel())
+        covered = self.unstable is not None and bool(
+            self.unstable[disagree_on_nonfinite(actual, self.reference)].all()
+        )
+        return Allowance(max(self.margin * self.norm, flips), max(_MARGIN * self.peak, self.step), covered)
 
 
 def measure(
+    graph: Graph,
     replay: Callable[[Interceptor], Mapping[str, Any]],
-    targets: Mapping[str, Compared],
+    plain: Mapping[str, torch.Tensor],
     floor: Floor,
-    *,
-    in_delegate: bool,
-) -> dict[str, Allowance]:
-    """The spread between replays in float64 and with values nudged by a rounding."""
-    few = min(each.reference.numel() for each in targets.values()) < _FEW_ELEMENTS
-    directions = _DIRECTIONS + (0,) * (9 if few else 0)
-    nudges = [
-        Nudge(seed, direction, floor.declared, in_delegate) for seed, direction in enumerate(directions)
-    ]
-    norms, peaks = dict.fromkeys(targets, 0.0), dict.fromkeys(targets, 0.0)
-    unexplained = {
-        value: disagree_on_nonfinite(each.device, each.reference) for value, each in targets.items()
-    }
-    interceptors: list[Interceptor] = [in_float64, *nudges]
-    for interceptor in interceptors:
-        results = replay(interceptor)
-        for value, each in targets.items():
-            other = results[value]
-            if isinstance(other, torch.Tensor) and other.shape == each.reference.shape:
-                spread = compare(each.grid.real(other) if each.grid else other, each.reference)
-                norms[value] = max(norms[value], spread.error_norm)
-                peaks[value] = max(peaks[value], spread.largest_error)
-                if spread.mismatched and interceptor is not in_float64:
-                    unexplained[value] &= ~disagree_on_nonfinite(other, each.reference)
-    margin = _QUANTIZED_MARGIN if floor.quantizes else _MARGIN
-    allowances = {}
-    for value, each in targets.items():
-        step = each.grid.scale * 1.001 if each.grid and floor.quantizes and in_delegate else 0.0
-        flips = step * math.sqrt(_FLIPPED_FEW + _FLIPPED_SHARE * each.reference.numel())
-        allowances[value] = Allowance(
-            max(margin * norms[value], flips), max(_MARGIN * peaks[value], step), not unexplained[value].any()
+) -> dict[str, Spread]:
+    """Replays in float64, and with each node erring as a correct kernel may."""
+    spreads, grids = {}, {name: grid_of(graph, name) for name in plain}
+    for name, tensor in plain.items():
+        grid = grids[name]
+        spreads[name] = Spread(
+            grid.real(tensor) if grid else tensor,
+            _QUANTIZED_MARGIN if floor.quantizes else _MARGIN,
+            grid.scale * 1.001 if grid and floor.requantizes_in_fixed_point else 0.0,
         )
-    return allowances
+    few = min(tensor.numel() for tensor in plain.values()) < _FEW_ELEMENTS
+    nudges = [Nudge(seed, way, floor.policy) for seed, way in enumerate(_DIRECTIONS + (0,) * (9 * few))]
+    interceptors: list[Interceptor] = [partial(in_float64, graph), *nudges]
+    for interceptor in interceptors:
+        for name, other in replay(interceptor).items():
+            if name in spreads and comparable(other, plain[name]):
+                grid = grids[name]
+                spreads[name].add(grid.real(other) if grid else other, is_nudged=interceptor in nudges)
+    return spreads

@@ -61,19 +61,8 @@ _MEMBERS = {
 _FAMILY_OF = {name: family for family, names in _MEMBERS.items() for name in names.split()}
 # Their usual formulas subtract numbers near 1, or near the input, so a tiny result has an absolute error.
 ERRS_LIKE_ONE = frozenset(
-    {
-        "sin",
-        "cos",
-        "tanh",
-        "elu",
-        "log",
-        "erf",
-        "softplus",
-        "hardsigmoid",
-        "_log_softmax",
-        "log_softmax",
-        "logit",
-    }
+    {"sin", "cos", "tanh", "elu", "log", "erf", "softplus", "hardsigmoid", "logit"}
+    | {"_log_softmax", "log_softmax"}
 )
 ERRS_LIKE_INPUT = frozenset({"gelu", "hardswish", "mish"})
 

@@ -1,4 +1,4 @@
-"""Describes a fault in a sentence, where the numbers show its form."""
+"""Names the form of a fault, where the numbers show one."""
 
 from __future__ import annotations
 
@@ -7,12 +7,14 @@ from itertools import permutations
 
 import torch
 
+from inspector.findings import Finding, Value, remark
+
 # A form is named only when it leaves less than this share of the error unexplained.
 _RESIDUE = 0.05
 _ENOUGH_VALUES = 4
 
 
-def describe_fault(device: torch.Tensor, reference: torch.Tensor) -> str | None:
+def describe_fault(device: torch.Tensor, reference: torch.Tensor) -> Finding | None:
     """Both tensors have one shape, and agree on what is not finite."""
     if device.is_complex() or not device.numel():
         return None
@@ -26,7 +28,7 @@ def describe_fault(device: torch.Tensor, reference: torch.Tensor) -> str | None:
     if not budget:
         return None
     if not d.any():
-        return "The device's values are all zero."
+        return remark("all_zero")
     values, expected = d[usable], r[usable]
     return (
         (
@@ -39,60 +41,54 @@ def describe_fault(device: torch.Tensor, reference: torch.Tensor) -> str | None:
     ) or _location(d, r, budget)
 
 
-def _affine(d: torch.Tensor, r: torch.Tensor, budget: float) -> str | None:
+def _affine(d: torch.Tensor, r: torch.Tensor, budget: float) -> Finding | None:
     factor = float(d @ r / (r @ r)) if r.any() else math.nan
     if float((d - factor * r).norm()) < budget:
         digits = min(3 + max(0, -math.floor(math.log10(abs(factor - 1) or 1))), 12)
-        return f"The device's values are {factor:.{digits}g} times the reference."
+        return remark("scaled", factor=float(f"{factor:.{digits}g}"))
     offset = float((d - r).mean())
     if float((d - r - offset).norm()) < budget:
-        return f"The device's values are the reference {'plus' if offset > 0 else 'minus'} {abs(offset):.3g}."
+        return remark("offset_up" if offset > 0 else "offset_down", offset=Value(abs(offset)))
     return None
 
 
-def _saturation(d: torch.Tensor, r: torch.Tensor, budget: float) -> str | None:
+def _saturation(d: torch.Tensor, r: torch.Tensor, budget: float) -> Finding | None:
     low, high = float(d.min()), float(d.max())
     if low == high:
-        return f"The device's values are all {low:.4g}."
+        return remark("all_alike", value=Value(low))
     if float((d - r.clamp(low, high)).norm()) >= budget:
         return None
     beyond = {low: (low - r).clamp(min=0), high: (r - high).clamp(min=0)}
     limits = [
-        f"{limit:.4g}"
-        for limit, excess in beyond.items()
-        if excess.norm() > budget and (d == limit).sum() > 1
+        Value(limit) for limit, excess in beyond.items() if excess.norm() > budget and (d == limit).sum() > 1
     ]
-    return f"The device's values saturate at {' and '.join(limits)}." if limits else None
+    return remark("saturated", limits=tuple(limits)) if limits else None
 
 
-def _permutation(d: torch.Tensor, r: torch.Tensor, budget: float) -> str | None:
+def _permutation(d: torch.Tensor, r: torch.Tensor, budget: float) -> Finding | None:
     if float((d.flatten().sort().values - r.flatten().sort().values).norm()) >= budget / 50:
         return None
     for order in permutations(range(r.dim())) if r.dim() <= 5 else ():
         if float((d.flatten() - r.permute(order).flatten()).norm()) < budget:
-            return (
-                "The device has the right values in a permuted layout: memory in the dim order "
-                f"{list(order)}."
-            )
+            return remark("permuted_memory", order=str(list(order)))
         if float((d.permute(order).flatten() - r.flatten()).norm()) < budget:
-            return (
-                "The device has the right values in a permuted layout: contiguous memory read in the dim "
-                f"order {list(order)}."
-            )
-    return "The device has the right values in a permuted order."
+            return remark("permuted_reading", order=str(list(order)))
+    return remark("permuted")
 
 
-def _location(d: torch.Tensor, r: torch.Tensor, budget: float) -> str | None:
+def _location(d: torch.Tensor, r: torch.Tensor, budget: float) -> Finding | None:
     energy = (d - r) ** 2
     total = float(energy.sum())
     if d.numel() > 1 and total - float(energy.max()) < budget**2:
         index = [int(each) for each in torch.unravel_index(energy.argmax(), energy.shape)]
-        return (
-            f"Only the element at {index} differs: {float(d[tuple(index)]):.6g} for "
-            f"{float(r[tuple(index)]):.6g}."
+        return remark(
+            "one_element",
+            index=str(index),
+            actual=Value(float(d[tuple(index)])),
+            expected=Value(float(r[tuple(index)])),
         )
     for dim in sorted(range(d.dim()), key=lambda dim: -d.shape[dim]):
         by_channel = energy.movedim(dim, 0).reshape(d.shape[dim], -1).sum(1)
         if d.shape[dim] > 1 and total - float(by_channel.max()) < budget**2:
-            return f"Only one channel differs: index {int(by_channel.argmax())} of dimension {dim}."
+            return remark("one_channel", index=int(by_channel.argmax()), dim=dim)
     return None

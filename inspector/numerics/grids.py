@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from inspector.ir.graph import Graph, Node, Ref
+from inspector.ir.graph import Graph, Node
 from inspector.numerics.families import Family, family_of
 
 _MAX_HOPS = 16
@@ -55,6 +54,8 @@ def step_size(node: Node, args: list[Any], like: torch.Tensor) -> Any:
     if not isinstance(scale, torch.Tensor) or scale.numel() == 1:
         return float(scale or 0)
     scale = scale.to(like.dtype)
+    if "per_tensor" in node.op:
+        return scale
     if "axis" in named:
         return scale.reshape([-1 if dim == named["axis"] % like.dim() else 1 for dim in range(like.dim())])
     blocks = named.get("block_size") or [*[1] * (like.dim() - 1), like.numel() // scale.numel()]
@@ -62,15 +63,3 @@ def step_size(node: Node, args: list[Any], like: torch.Tensor) -> Any:
     for dim, block in enumerate(blocks):
         scale = scale.repeat_interleave(block, dim)
     return scale
-
-
-def is_dynamic_dequantize(node: Node, computed: Collection[str]) -> bool:
-    """Whether the scale was chosen at run time, by one of the nodes that made `computed`."""
-    scale = node.arg("scale", node.arg("scales"))
-    return node.base_op.startswith("dequantize") and isinstance(scale, Ref) and scale.name in computed
-
-
-def is_grouped_dequantize(node: Node, args: list[Any]) -> bool:
-    if node.base_op == "dequantize_affine":
-        return bool(node.arg("block_size")[-1] < args[0].shape[-1])
-    return node.base_op == "dequantize_per_channel_group"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
@@ -102,6 +103,19 @@ def compare(device: torch.Tensor, reference: torch.Tensor) -> Metrics:
         peaks = [max(a, b) for a, b in zip(peaks, chunk_peaks, strict=True)]
         sums = [a + b for a, b in zip(sums, chunk_sums, strict=True)]
     return Metrics(counts[0], counts[1], counts[2], counts[3], *peaks, *sums)
+
+
+def comparable(first: Any, second: Any) -> bool:
+    return (
+        isinstance(first, torch.Tensor) and isinstance(second, torch.Tensor) and first.shape == second.shape
+    )
+
+
+def is_equal(first: Any, second: Any) -> bool:
+    """For tensors and numbers. NaN equals NaN here."""
+    if isinstance(first, torch.Tensor) or isinstance(second, torch.Tensor):
+        return comparable(first, second) and compare(first, second).is_exact
+    return bool(first == second)
 
 
 def disagree_on_nonfinite(device: torch.Tensor, reference: torch.Tensor) -> torch.Tensor:

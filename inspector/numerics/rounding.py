@@ -9,13 +9,18 @@ from typing import Any
 import numpy as np
 import torch
 
-from inspector.ir.graph import Node
+from inspector.backends.record import Numerics
+from inspector.ir.graph import Graph, Node, Ref
 from inspector.numerics import families
 from inspector.numerics.families import Family, family_of, term_count
-from inspector.numerics.grids import is_dynamic_dequantize, is_grouped_dequantize, step_size
+from inspector.numerics.grids import step_size
 from inspector.numerics.metrics import MASK_MAGNITUDE
+from inspector.replay.evaluate import Apply
+from inspector.replay.operators import takes_float64
+from inspector.replay.tensors import torch_dtype
 
-Apply = Callable[[list[Any]], tuple[Any, ...]]
+# The numerics of the backend that ran a node.
+Policy = Callable[[Node], Numerics]
 EPS = torch.finfo(torch.float32).eps
 
 # Adding n terms in sequence errs by about this times sqrt(n) ulps: of the terms' root sum of squares
@@ -25,15 +30,25 @@ _CANCELING_SUM, _GROWING_SUM = 0.15, 0.12
 _TIE_WIDTH = 0.01
 _STEP_ULPS = 16
 _SAMPLED_SUMS = 16
-# Taking the variance in one pass is common, and loses the square of mean over deviation. Up to this
-# much that is a kernel's right; beyond it, a fault.
+# Many kernels take the variance in one pass, which errs by the square of mean over deviation.
+# Error up to this limit is accepted.
 _ONE_PASS_LIMIT = 1.2e-5
 # A prime, so that the signs do not repeat along any dimension.
 _POOL = 16381
 
 
-def in_float64(node: Node, args: list[Any], apply: Apply) -> tuple[Any, ...]:
-    return apply([_widened(arg) for arg in args])
+def in_float64(graph: Graph, node: Node, args: list[Any], apply: Apply) -> tuple[Any, ...]:
+    """An interceptor. A custom kernel may answer float64 with uninitialized memory, so it never gets any."""
+    if takes_float64(node.op):
+        return apply([_widened(arg) for arg in args])
+    return apply([_as_recorded(graph, ref, arg) for (_, ref), arg in zip(node.args, args, strict=True)])
+
+
+def _as_recorded(graph: Graph, ref: Any, arg: Any) -> Any:
+    if isinstance(arg, list):
+        return [_as_recorded(graph, *pair) for pair in zip(ref, arg, strict=True)]
+    meta = graph.tensors.get(ref.name) if isinstance(ref, Ref) else None
+    return arg.to(torch_dtype(meta.dtype)) if meta and _is_float(arg) else arg
 
 
 def _widened(arg: Any) -> Any:
@@ -56,20 +71,20 @@ def epsilon(dtype: torch.dtype, declared: float) -> float:
 class Nudge:
     """An interceptor. `direction` is where near-ties go: 1 up, -1 down, 0 each its own way."""
 
-    def __init__(self, seed: int, direction: int, declared: float, in_delegate: bool) -> None:
+    def __init__(self, seed: int, direction: int, policy: Policy) -> None:
         self._random = np.random.default_rng(seed)
         self._pool = torch.from_numpy(self._random.integers(2, size=2 * _POOL, dtype=np.int8) * 2 - 1)
         self._direction = direction
-        self._declared = declared
-        self._in_delegate = in_delegate
+        self._policy = policy
+        self._numerics = Numerics()
         # Values that this replay computed. The others were logged, and are exact.
         self._computed: set[str] = set()
         self._steps: dict[str, Any] = {}
 
     def __call__(self, node: Node, args: list[Any], apply: Apply) -> tuple[Any, ...]:
-        family = family_of(node)
-        if self._declared:
-            args = [self._scaled(arg, self._declared / 2) if _is_float(arg) else arg for arg in args]
+        family, self._numerics = family_of(node), self._policy(node)
+        if self._numerics.epsilon:
+            args = [self._scaled(arg, self._numerics.epsilon / 2) if _is_float(arg) else arg for arg in args]
         results = self._nudged(node, family, args, apply)
         if family is not Family.MOVES or self._computed.intersection(node.inputs):
             self._computed.update(node.outputs)
@@ -86,17 +101,12 @@ class Nudge:
         results = apply(args)
         if family is Family.MOVES or not _is_float(results[0]):
             return results
-        eps = epsilon(results[0].dtype, self._declared)
-        if self._in_delegate and is_dynamic_dequantize(node, self._computed):
-            # XNNPACK chooses a range for each row, the graph one for all: another draw of this noise.
-            return (results[0] + self._signs(results[0]) * 0.41 * step_size(node, args, results[0]),)
+        eps = epsilon(results[0].dtype, self._numerics.epsilon)
         if family is Family.ARITHMETIC:
-            # XNNPACK keeps the scales of weights that are quantized in groups as bfloat16.
-            grouped = self._in_delegate and is_grouped_dequantize(node, args)
-            if node.base_op.startswith("dequantize") and not grouped and eps <= EPS:
+            if node.base_op.startswith("dequantize") and eps <= EPS:
                 # The sum that reads it errs by more than this one rounding, which the floor covers.
                 return results
-            return (self._scaled(results[0], 2**-9 if grouped else eps / 2),)
+            return (self._scaled(results[0], eps / 2),)
         return self._with_error(node, family, args, apply, results[0], eps)
 
     def _with_error(
@@ -140,8 +150,10 @@ class Nudge:
 
     def _shifted(self, tensor: torch.Tensor) -> torch.Tensor:
         magnitude = tensor.nan_to_num(0, 0, 0).abs()
-        ulps = _STEP_ULPS if epsilon(tensor.dtype, self._declared) <= EPS else 2
-        return tensor + self._toward(tensor) * magnitude * (ulps * epsilon(tensor.dtype, self._declared))
+        ulps = _STEP_ULPS if epsilon(tensor.dtype, self._numerics.epsilon) <= EPS else 2
+        return tensor + self._toward(tensor) * magnitude * (
+            ulps * epsilon(tensor.dtype, self._numerics.epsilon)
+        )
 
     def _toward_ties(self, node: Node, args: list[Any]) -> torch.Tensor:
         width = _TIE_WIDTH if self._computed.intersection(node.inputs) else _TIE_WIDTH / 100
@@ -162,7 +174,7 @@ class Nudge:
         steps = [self._steps[value] for value in node.inputs if value in self._steps]
         names = [name for name, _ in node.args]
         index = 0 if node.base_op == "addmm" else names.index("bias") if "bias" in names else None
-        if self._in_delegate and len(steps) == 2 and index is not None and _is_float(args[index]):
+        if self._numerics.fixed_point and len(steps) == 2 and index is not None and _is_float(args[index]):
             step = torch.as_tensor(steps[0] * steps[1], dtype=args[index].dtype)
             if step.numel() in (1, args[index].numel()):
                 args[index] = (args[index] / step).round() * step

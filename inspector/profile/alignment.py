@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
+from inspector.backends import author_of
+from inspector.backends.record import InnerEvent
 from inspector.formats.etdump import KERNEL_PREFIX
 from inspector.ir.origin import common_module
 from inspector.mapping.steps import DELEGATE_CALL
-from inspector.profile.backends import XNNPACK_EVENT
 from inspector.profile.events import DELEGATE, FRAMEWORK, Event
 from inspector.profile.places import Place
 from inspector.profile.totals import FRAMEWORK_LABEL, MODEL_LABEL, UNKNOWN_LABEL, label_of
@@ -53,8 +54,7 @@ def _instruction_label(event: Event, place: Place) -> str:
 
 
 def _kernel_label(event: Event) -> str:
-    found = XNNPACK_EVENT.fullmatch(event.name)
-    name = found["operator"] if found else event.name.removeprefix(KERNEL_PREFIX)
+    name = author_of(InnerEvent(event.name), None).operator_of(event.name).removeprefix(KERNEL_PREFIX)
     return FRAMEWORK_LABEL if event.kind == FRAMEWORK else name
 
 

@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from inspector.backends import author_of, backend_of
+from inspector.backends.portable import PORTABLE
+from inspector.backends.record import InnerEvent
 from inspector.errors import InspectorError
 from inspector.formats.etdump import KERNEL_PREFIX, Dump
 from inspector.formats.program import Program
-from inspector.mapping.method import PORTABLE
 from inspector.mapping.steps import DELEGATE_CALL
-from inspector.profile import xnnpack
 from inspector.profile.events import DELEGATE, KERNEL, LOADING, Event
 from inspector.profile.memory import MemoryPlan, memory_plan
 from inspector.profile.places import MethodMap, Place, place_of
@@ -25,6 +26,7 @@ from inspector.profile.timings import Timings
 MetadataParser = Callable[[list[Any]], Any]
 Row = dict[str, Any]
 UNKNOWN_BACKEND = "delegate"
+INFERRED = "inferred"
 _SLOW_FIRST_RUN = 1.5
 
 
@@ -163,8 +165,10 @@ class Analysis:
                     f"{written.value} overlaps value {kept.value}, which is needed until instruction "
                     f"{kept.last}. Check the results with etinspect diff."
                 )
-        if any((place.pairing or "").startswith("inferred") for place in self.places):
-            notes.append("XNNPACK's events name no node. Their nodes are inferred from operator and order.")
+        if any((place.pairing or "").startswith(INFERRED) for place in self.places):
+            notes.append(
+                "The backend's events name no node. Their nodes are inferred from operator and order."
+            )
         return notes
 
 
@@ -174,8 +178,8 @@ def _place_events(events: list[Event], known: MethodMap | None, instruction: int
     whole = known.places.get(instruction, Place())
     kernel = next((event.name for event in events if event.name.startswith(KERNEL_PREFIX)), None)
     if any(event.kind == DELEGATE for event in events):
-        logged_xnnpack = any(event.timing == "end to end" for event in events)
-        backend = whole.backend or ("XnnpackBackend" if logged_xnnpack else UNKNOWN_BACKEND)
+        authors = (author_of(InnerEvent(event.name), whole.backend).identifier for event in events)
+        backend = next(filter(None, authors), UNKNOWN_BACKEND)
         whole = replace(whole, backend=backend, op=DELEGATE_CALL)
     elif any(event.kind == KERNEL for event in events):
         op = whole.op or (kernel.removeprefix(KERNEL_PREFIX) if kernel else "OPERATOR_CALL")
@@ -185,22 +189,20 @@ def _place_events(events: list[Event], known: MethodMap | None, instruction: int
     places = [
         whole
         if event.name == DELEGATE_CALL
-        else replace(whole, op=xnnpack.operator_of(event.name) or event.name)
+        else replace(whole, op=backend_of(backend).operator_of(event.name))
         for event in events
     ]
     partition = known.instructions.get(instruction)
     if known.method is None or partition is None:
         return places
     identified = [index for index, event in enumerate(events) if event.delegate_id is not None]
-    ties = {}
-    if "xnnpack" in backend.lower():
-        ties = xnnpack.tie_events([events[index].name for index in identified], known.method, partition)
+    author = backend_of(backend)
+    inferred = author.infer_nodes([events[index].name for index in identified], partition.nodes)
     for rank, index in enumerate(identified):
-        name = events[index].name
-        # QNN adds to the name that it was given: "aten_relu_default:OpId_17 (cycles)".
-        keys = (name, name.partition(":")[0], name.partition(" (")[0])
+        keys = author.map_keys_of(events[index].name)
         if nodes := next(filter(None, map(partition.identifiers.get, keys)), None):
             places[index] = place_of(known.method, nodes, backend, "delegate map")
-        elif rank in ties:
-            places[index] = ties[rank]
+        elif found := inferred.get(rank):
+            pairing = INFERRED + (f", one of {len(found.candidates)}" if len(found.candidates) > 1 else "")
+            places[index] = place_of(known.method, found.candidates, backend, pairing, found.fused)
     return places

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from inspector.backends.portable import PORTABLE
 from inspector.errors import InspectorError
 from inspector.formats.etdump import INSTRUCTION_EVENTS, Block, Dump
 from inspector.formats.files import Files
 from inspector.formats.program import Plan, Program
-from inspector.mapping.method import PORTABLE, Method
+from inspector.mapping.method import Method
 from inspector.mapping.pairing.methods import check_program_ran, possible_methods
 from inspector.mapping.program_flow import event_name
 from inspector.mapping.steps import PRIMITIVE, kernel_base

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 
+from inspector.backends.portable import PORTABLE
 from inspector.formats.etdump import KERNEL_PREFIX
-from inspector.mapping.method import PORTABLE
 from inspector.mapping.steps import DELEGATE_CALL
 from inspector.profile.analysis import Analysis, Row
 from inspector.profile.events import KERNEL

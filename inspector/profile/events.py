@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from inspector.backends.record import INTERVAL
 from inspector.formats.etdump import EXECUTE, INSTRUCTION_EVENTS, KERNEL_PREFIX
 from inspector.mapping.steps import DELEGATE_CALL
-from inspector.profile.backends import INTERVAL
 from inspector.profile.clock import Clock
 from inspector.profile.intervals import Indices, group_starts
 from inspector.profile.timeline import Timeline

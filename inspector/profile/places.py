@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from inspector.backends.portable import PORTABLE
 from inspector.formats.program import Plan
 from inspector.ir.graph import Node
 from inspector.mapping.instructions import InstructionInfo, map_instructions
-from inspector.mapping.method import PORTABLE, Method, computing_nodes
+from inspector.mapping.method import Method, computing_nodes
 from inspector.mapping.steps import DELEGATE_CALL
 
 

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from inspector.backends import author_of
+from inspector.backends.record import BACKEND_TICKS, InnerEvent, Reading
 from inspector.errors import InspectorError
-from inspector.profile.backends import BACKEND_TICKS, Reading, read_as
 from inspector.profile.clock import NANOSECONDS, Clock
 from inspector.profile.events import LOADING, Event, describe_events, distinct_events
 from inspector.profile.intervals import Flags, Floats, Grouped, Indices, self_times
@@ -141,13 +142,9 @@ def _readings(
     readings = {}
     for index in np.unique(event[inner]).tolist():
         item = events[index]
-        reading = read_as(
-            item.name,
-            backend_of(item.method, item.instruction),
-            starts_at_zero=always_at_zero[index],
-            within_call=always_within[index],
-            json_metadata=timeline.metadata(firsts[index]).startswith(b"{"),
-        )
+        has_json = timeline.metadata(firsts[index]).startswith(b"{")
+        seen = InnerEvent(item.name, always_at_zero[index], always_within[index], has_json)
+        reading = author_of(seen, backend_of(item.method, item.instruction)).read_event(seen)
         orphan = reading.nested and not always_called[index]
         readings[index] = Reading("own clock", reading.unit) if orphan else reading
     return readings
@@ -186,7 +183,7 @@ def _convert(
 
 
 def _cut_to_calls(timeline: Timeline, ticks: Floats, nested: Flags) -> Floats:
-    """XNNPACK times its operators with another clock, so that their sum can pass the call's end."""
+    """A backend may time its operators with another clock, so their sum can pass the call's end."""
     inner = np.flatnonzero(timeline.in_delegate)
     inner, call = inner[nested[inner]], timeline.call[nested[inner]]
     first, last = timeline.start[call], timeline.start[call] + ticks[call]

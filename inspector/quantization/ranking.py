@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
+from inspector.diff.input_sources import origin_of
 from inspector.errors import InspectorError
 from inspector.ir.graph import ExportedGraph
-from inspector.quantization.causes import Cause, explain
+from inspector.quantization.causes import LossCause, explain
 from inspector.quantization.layers import Layer, Use
 from inspector.quantization.result import INPUT, ROUNDING, WEIGHT, Cost, LayerRow, TensorRow
 from inspector.quantization.statistics import decibels
 from inspector.quantization.study import Metric, Study
+from inspector.replay.calls import Call
 from inspector.replay.operators import SuppliedOperators
 from inspector.stages.compare import Stage
 from inspector.stages.in_place import AliasEvaluator
-from inspector.stages.samples import Samples
 
 # Remedies are tried for this many layers, for any other with this share of the noise,
 _ALWAYS_EXPLAINED, _NOTABLE_SHARE = 5, 0.05
@@ -30,14 +32,14 @@ _LISTED = 3
 def find_cost(
     original: ExportedGraph,
     quantized: Stage,
-    samples: Samples,
+    samples: Sequence[Call],
     metric: Metric | None,
     operators: SuppliedOperators,
 ) -> Cost:
     if metric is not None and not callable(metric):
         raise InspectorError(f"The metric {metric!r} is no function. Pass (output, float_output) -> number.")
     study = Study(original, quantized, AliasEvaluator(operators))
-    study.measure(samples.values, metric)
+    study.measure(samples, metric)
     ranked = sorted(study.layers.all, key=lambda layer: _harm(study, layer), reverse=True)
     shares = _shares({layer: study.output.of(layer) for layer in ranked})
     notable = [
@@ -46,13 +48,13 @@ def find_cost(
         if rank < _ALWAYS_EXPLAINED or shares[each] >= _NOTABLE_SHARE or _has_odd_range(study, each)
     ]
     makers = [maker for layer in notable if (maker := _inherits_from(study, layer))]
-    causes = explain(study, samples.values, [*notable, *makers])
+    causes = explain(study, samples, [*notable, *makers])
     _put_makers_first(study, ranked, causes)
     return Cost(
         decibels(study.output.of(study.WHOLE)),
         study.metric.of(study.WHOLE) if metric else None,
-        len(samples.values),
-        samples.origin,
+        len(samples),
+        origin_of(samples),
         tuple(_layer_row(study, quantized, layer, shares[layer], causes.get(layer)) for layer in ranked),
         tuple(_tensor_row(study, layer, use) for layer in ranked for use in layer.uses),
         tuple(_notes(study)),
@@ -76,7 +78,7 @@ def _harm(study: Study, layer: Layer) -> tuple[float, float]:
     return math.inf if math.isnan(distance) else distance, study.output.of(layer)
 
 
-def _put_makers_first(study: Study, ranked: list[Layer], causes: dict[Layer, Cause]) -> None:
+def _put_makers_first(study: Study, ranked: list[Layer], causes: dict[Layer, LossCause]) -> None:
     """A tensor with a bad range costs its maker and all its readers, and is mended at its maker."""
     for layer in reversed(study.layers.all):
         maker = _inherits_from(study, layer)
@@ -101,7 +103,7 @@ def _shares(noises: dict[Layer, float]) -> dict[Layer, float]:
     return {layer: each / total for layer, each in noises.items()}
 
 
-def _layer_row(study: Study, stage: Stage, layer: Layer, share: float, cause: Cause | None) -> LayerRow:
+def _layer_row(study: Study, stage: Stage, layer: Layer, share: float, cause: LossCause | None) -> LayerRow:
     origin, use = stage.origins[layer.head], study.costliest_use(layer)
     weights = [study.statistics[each.site] for each in layer.uses if each.role == WEIGHT]
     activations = [study.statistics[each.site] for each in layer.uses if each.role != WEIGHT]

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, fields
 
+from inspector.findings import Finding
+
 INPUT, WEIGHT, OUTPUT = "input", "weight", "output"
 CLIPPING, WIDE_RANGE, OUTLIERS = "clipping", "wide range", "outliers"
 PER_TENSOR, FEW_BITS, ROUNDING = "per-tensor weights", "few bits", "rounding"
@@ -59,7 +61,7 @@ class Cost:
     sqnr_db: float
     metric: float | None
     samples: int
-    inputs: str
+    inputs: Finding
     layers: tuple[LayerRow, ...]
     tensors: tuple[TensorRow, ...]
     notes: tuple[str, ...]

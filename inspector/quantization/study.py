@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from inspector.diff.input_sources import bound
 from inspector.errors import InspectorError
 from inspector.ir.graph import ExportedGraph, refs_in
 from inspector.progress import with_progress
@@ -19,10 +20,10 @@ from inspector.quantization.sites import Site, find_sites, rounded
 from inspector.quantization.statistics import SiteStatistics, noise
 from inspector.quantization.twin import Twin, require_values
 from inspector.quantization.weights import FloatWeights
+from inspector.replay.calls import Call
 from inspector.replay.evaluate import Evaluator
 from inspector.stages.compare import Stage, is_quantized
-from inspector.stages.samples import bind
-from inspector.stages.walk import Replay, input_dependent
+from inspector.stages.lockstep import GraphValues, input_dependent
 
 Metric = Callable[[Any, Any], Any]
 
@@ -59,8 +60,8 @@ class Study:
         self.output, self.own, self.accumulated, self.metric = Means(), Means(), Means(), Means()
 
     def _float_weights(self, quantized: Stage) -> dict[Site, torch.Tensor]:
-        finder = FloatWeights(Replay(self._original, {}, self._evaluator))
-        stored = Replay(self._program, {}, self._evaluator)
+        finder = FloatWeights(GraphValues(self._original, {}, self._evaluator))
+        stored = GraphValues(self._program, {}, self._evaluator)
         found = {}
         for layer in self.layers.all:
             for site in (use.site for use in layer.uses if use.role == WEIGHT and not use.site.source):
@@ -73,7 +74,7 @@ class Study:
                     found[site] = weight
         return found
 
-    def measure(self, samples: Sequence[list[Any]], metric: Metric | None) -> None:
+    def measure(self, samples: Sequence[Call], metric: Metric | None) -> None:
         work = [(sample, layer) for sample in samples for layer in (None, *self.layers.all)]
         for sample, layer in with_progress(work, "Quantizing one layer at a time"):
             if layer is None:
@@ -81,23 +82,25 @@ class Study:
             else:
                 self._measure_layer(layer, metric)
 
-    def try_remedies(self, samples: Sequence[list[Any]], remedies: Mapping[Remedy, Use]) -> None:
+    def try_remedies(self, samples: Sequence[Call], remedies: Mapping[Remedy, Use]) -> None:
         for sample in with_progress(samples if remedies else (), "Trying remedies"):
-            self._twin.start(bind(self._program, sample))
+            self._twin.start(bound(sample, self._program, self._program.name))
             for remedy, use in remedies.items():
                 self._record(remedy, self._twin.trial([use], self._twin.outputs, remedy.rounding))
 
     def costliest_use(self, layer: Layer) -> Use | None:
         return max(layer.uses, key=self.output.of, default=None)
 
-    def _measure_whole(self, sample: list[Any], metric: Metric | None) -> None:
+    def _measure_whole(self, sample: Call, metric: Metric | None) -> None:
         twin, results = self._twin, [layer.result for layer in self.layers.all]
         names = list(refs_in(self._original.user_outputs))
-        original = Replay(self._original, bind(self._original, sample), self._evaluator)
+        original = GraphValues(
+            self._original, bound(sample, self._original, self._original.name), self._evaluator
+        )
         values = self._evaluator.nodes(original.graph.cone(names), original, names)
         require_values(values.values(), "the float model")
         expected = [values[name] for name in names]
-        twin.start(bind(self._program, sample))
+        twin.start(bound(sample, self._program, self._program.name))
         unrounded = list(map(twin.float_value, twin.outputs))
         if [getattr(each, "shape", ()) for each in unrounded] != [getattr(e, "shape", ()) for e in expected]:
             raise InspectorError(

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from functools import cache, partial
+from itertools import chain
 from typing import Any
 
 import torch
 
 from inspector.errors import InspectorError
+from inspector.findings import remark
 from inspector.ir.graph import ExportedGraph, Node, refs_in
 from inspector.quantization.layers import Use
 from inspector.quantization.sites import Rounded, Site, rounded
 from inspector.replay.evaluate import Evaluator, Missing
 from inspector.replay.from_torch import tensor_lookup
+from inspector.replay.live_values import LiveValues
 
 Rounding = Callable[[torch.Tensor], torch.Tensor]
 
@@ -57,9 +59,8 @@ class Twin:
     ) -> dict[str, Any]:
         """Values with only these uses rounded: as the graph says, or by `instead`."""
         active = {(use.site, use.reader) for use in uses}
-        changed: dict[str, Any] = {}
-        left = Counter(name for reads in self._reads.values() for name, _ in reads)
-        left.update(self._through(name)[0] for name in wanted)
+        reads_left = [*chain.from_iterable(self._reads.values()), *map(self._through, wanted)]
+        changed = LiveValues(name for name, _ in reads_left)
 
         def value(reader: Node | None, name: str) -> Any:
             site = self._site_of.get(name)
@@ -79,11 +80,8 @@ class Twin:
                 for name, sites in reads
             ):
                 results = self._evaluator.node(node, partial(value, node))
-                changed.update(zip(node.outputs, results, strict=True))
-            for name, _ in reads:
-                left[name] -= 1
-                if not left[name]:
-                    changed.pop(name, None)
+                changed.keep(zip(node.outputs, results, strict=True))
+            changed.release(name for name, _ in reads)
         found = {name: value(None, name) for name in wanted}
         require_values(found.values(), "the quantized model")
         return found
@@ -104,5 +102,5 @@ class Twin:
 
 def require_values(values: Any, owner: str) -> None:
     if missing := next((each for each in values if isinstance(each, Missing)), None):
-        remedy = " Call .eval() on it before exporting." if missing.unknowable else ""
-        raise InspectorError(f"An output of {owner} cannot be computed, since {missing.reason}.{remedy}")
+        code = "random_output" if missing.unknowable else "missing_output"
+        raise InspectorError(remark(code, model=owner, reason=missing.reason))

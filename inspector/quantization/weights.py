@@ -12,7 +12,7 @@ import torch
 from inspector.ir.graph import Node, Ref
 from inspector.ir.origin import Origins
 from inspector.quantization.sites import Rounded
-from inspector.stages.walk import Replay
+from inspector.stages.lockstep import GraphValues
 
 _SAMPLED = 4096
 # Of the values, this share lies within half a step where a weight is plainly the rounding of another.
@@ -21,7 +21,7 @@ _LEAST_COSINE = 0.7
 
 
 class FloatWeights:
-    def __init__(self, replay: Replay) -> None:
+    def __init__(self, replay: GraphValues) -> None:
         self._replay = replay
         self._origins = Origins()
 

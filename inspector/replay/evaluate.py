@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
 
+from inspector.findings import Finding, Quoted, remark
 from inspector.formats.stored import StoredTensor
 from inspector.formats.torch_file import Skipped
+from inspector.ir.control_flow import CALL_DELEGATE, COND, GRAD_MODE, MAP
 from inspector.ir.graph import (
     ExportedGraph,
     Graph,
@@ -22,8 +25,8 @@ from inspector.ir.graph import (
     Unsupported,
     refs_in,
 )
-from inspector.mapping.unroll import CALL_DELEGATE, COND, MAP
 from inspector.replay.limits import refuse_huge_result
+from inspector.replay.live_values import LiveValues
 from inspector.replay.operators import (
     SuppliedOperators,
     UnknownOperatorError,
@@ -33,48 +36,60 @@ from inspector.replay.operators import (
 )
 from inspector.replay.tensors import load_tensor
 
-_GRAD_MODE = "higher_order.wrap_with_set_grad_enabled"
+RANDOM = "random_operator"
 
 
 @dataclass(frozen=True)
 class Missing:
     """Stands for a value that could not be computed, and passes on to all that need it."""
 
-    reason: str
-    # True for a value that no replay could know, such as a random one.
-    unknowable: bool = False
+    reason: Finding
+
+    @property
+    def unknowable(self) -> bool:
+        """True for a random value, which no replay could know."""
+        return self.reason.code == RANDOM
+
+
+class _NotComputedError(Exception):
+    def __init__(self, missing: Missing) -> None:
+        self.missing = missing
 
 
 Lookup = Callable[[str], Any]
-# Called in place of the plain evaluation, with the node, its arguments by name, and the operator to apply.
-Interceptor = Callable[[Node, list[Any], Callable[[list[Any]], tuple[Any, ...]]], tuple[Any, ...]]
+Apply = Callable[[list[Any]], tuple[Any, ...]]
+# Called in place of the plain evaluation, with the node, its arguments, and the operator to apply.
+Interceptor = Callable[[Node, list[Any], Apply], tuple[Any, ...]]
+# Called after a node, with its inputs by name and its results.
+Observer = Callable[[Node, Mapping[str, Any], tuple[Any, ...]], None]
+KernelChoice = Callable[[Node], Callable[..., Any] | None]
 
 
 class Evaluator:
     def __init__(self, operators: SuppliedOperators | None = None) -> None:
         self._operators = operators or {}
+        self._kernel_for: KernelChoice = lambda node: None
+
+    def following(self, kernel_for: KernelChoice) -> Evaluator:
+        """An evaluator that uses a backend's own functions for some nodes."""
+        other = copy.copy(self)
+        other._kernel_for = kernel_for
+        return other
 
     def node(self, node: Node, lookup: Lookup, intercept: Interceptor | None = None) -> tuple[Any, ...]:
         """One value for each of the node's outputs, `Missing` where that fails."""
         values = {name: lookup(name) for name in node.inputs}
         missing = next((value for value in values.values() if isinstance(value, Missing)), None)
         if missing is None and _draws_random_numbers(node):
-            missing = Missing(f"{node.op} is random or uninitialized", unknowable=True)
-        if missing is not None or not node.outputs:
-            return (missing,) * len(node.outputs)
-        try:
-            args = [_resolve(value, values) for _, value in node.args]
-            with torch.no_grad():
-                if intercept is None:
-                    return self._apply(node, args)
-                return intercept(node, args, lambda changed: self._apply(node, changed))
-        except UnknownOperatorError as error:
-            missing = Missing(
-                f"{error}: import the library that defines it, or pass operators={{name: function}}"
-            )
-        except Exception as error:  # Whatever a file's arguments make torch raise is a result, not a crash.
-            cause = (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
-            missing = Missing(f"{node.op} cannot be replayed: {cause}")
+            missing = Missing(remark(RANDOM, op=node.op))
+        if missing is None and node.outputs:
+            apply = partial(self._guarded, node)
+            try:
+                args = [_resolve(value, values) for _, value in node.args]
+                with torch.no_grad():
+                    return intercept(node, args, apply) if intercept else apply(args)
+            except _NotComputedError as error:
+                missing = error.missing
         return (missing,) * len(node.outputs)
 
     def nodes(
@@ -84,11 +99,11 @@ class Evaluator:
         wanted: Iterable[str],
         intercept: Interceptor | None = None,
         known: Iterable[str] = (),
+        observe: Observer | None = None,
     ) -> dict[str, Any]:
-        """Evaluates nodes in order and frees each value after its last use. `known` values are looked up."""
+        """Evaluates nodes in order. `known` values are looked up, even where a node computes them."""
         wanted, fixed = list(wanted), set(known)
-        uses = Counter(name for node in nodes for name in node.inputs) + Counter(wanted)
-        live: dict[str, Any] = {}
+        live = LiveValues([*wanted, *(name for node in nodes for name in node.inputs)])
 
         def value_of(name: str) -> Any:
             if name not in live:
@@ -97,14 +112,22 @@ class Evaluator:
 
         for node in nodes:
             results = self.node(node, value_of, intercept)
-            live.update(
-                (n, r) for n, r in zip(node.outputs, results, strict=True) if uses[n] and n not in fixed
-            )
-            for name in node.inputs:
-                uses[name] -= 1
-                if not uses[name]:
-                    live.pop(name, None)
+            if observe:
+                observe(node, {name: live[name] for name in node.inputs}, results)
+            live.keep(pair for pair in zip(node.outputs, results, strict=True) if pair[0] not in fixed)
+            live.release(node.inputs)
         return {name: value_of(name) for name in wanted}
+
+    def _guarded(self, node: Node, args: list[Any]) -> tuple[Any, ...]:
+        try:
+            return self._apply(node, args)
+        except _NotComputedError:
+            raise
+        except UnknownOperatorError as error:
+            raise _NotComputedError(Missing(error.reason)) from None
+        except Exception as error:  # Whatever a file's arguments make torch raise is a result, not a crash.
+            cause = Quoted((str(error).strip().splitlines() or [type(error).__name__])[0][:200])
+            raise _NotComputedError(Missing(remark("operator_raised", op=node.op, cause=cause))) from None
 
     def graph(self, graph: Graph, lookup: Lookup) -> list[Any]:
         wanted = list(refs_in(graph.outputs))
@@ -112,7 +135,7 @@ class Evaluator:
         return [_resolve(output, values) for output in graph.outputs]
 
     def _apply(self, node: Node, args: list[Any]) -> tuple[Any, ...]:
-        if node.op in (COND, MAP, CALL_DELEGATE, _GRAD_MODE):
+        if node.op in (COND, MAP, CALL_DELEGATE, GRAD_MODE):
             result: Any = self._apply_body(node, args)
         else:
             refuse_huge_result(node, args)
@@ -123,8 +146,9 @@ class Evaluator:
         return results
 
     def _call(self, node: Node, args: list[Any]) -> Any:
-        function = find_operator(node.op, self._operators)
-        if not is_builtin(function) or not all(name for name, _ in node.args):
+        kernel = self._kernel_for(node)
+        function = kernel or find_operator(node.op, self._operators)
+        if not (kernel or is_builtin(function)) or not all(name for name, _ in node.args):
             return _call_supplied(function, node, args)
         named = {name: value for (name, _), value in zip(node.args, args, strict=True)}
         for argument in function._schema.arguments if isinstance(function, torch._ops.OpOverload) else ():
@@ -142,7 +166,7 @@ class Evaluator:
                 body, lambda name: given[name] if name in given or not others else others(name)
             )
             if failed := next((each for each in results if isinstance(each, Missing)), None):
-                raise ValueError(failed.reason)
+                raise _NotComputedError(failed)
             return results
 
         if node.op == COND:
@@ -150,7 +174,7 @@ class Evaluator:
         if node.op == MAP:
             rows = [run(args[0], [*row, *args[2]]) for row in zip(*args[1], strict=True)]
             return [torch.stack(parts) for parts in zip(*rows, strict=True)]
-        if node.op == _GRAD_MODE:
+        if node.op == GRAD_MODE:
             return run(args[1], args[2:])
         lowered: LoweredModule = args[0]
         names = [each.name for each in lowered.program.user_inputs]
@@ -167,8 +191,8 @@ def weight_lookup(program: ExportedGraph) -> Lookup:
         if isinstance(stored, StoredTensor):
             return load_tensor(stored)
         if isinstance(stored, Skipped):
-            return Missing(f"the weight {name} is a pickled {stored.name}, which is not loaded")
-        return Missing(f"the record has no value for {name}")
+            return Missing(remark("pickled_weight", name=name, kind=stored.name))
+        return Missing(remark("absent_weight", name=name))
 
     return lookup
 
@@ -197,7 +221,9 @@ def _resolve(value: Any, values: Mapping[str, Any]) -> Any:
     if isinstance(value, tuple):
         return [_resolve(item, values) for item in value]
     if isinstance(value, Unsupported):
-        raise TypeError(f"it has an argument of the kind {value.kind}")
+        raise _NotComputedError(Missing(remark("unsupported_argument", kind=value.kind)))
+    if isinstance(value, TorchConstant) and not hasattr(torch, value.name):
+        raise _NotComputedError(Missing(remark("unsupported_argument", kind=value.name)))
     return getattr(torch, value.name) if isinstance(value, TorchConstant) else value
 
 

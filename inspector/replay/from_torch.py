@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import operator
-from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -25,21 +24,12 @@ from inspector.ir.graph import (
     UserInput,
     make_node,
 )
+from inspector.replay.calls import Arguments
 from inspector.replay.evaluate import Lookup, weight_lookup
 from inspector.replay.tensors import as_value, dtype_name
 
 # torchao keeps integers and scales inside a tensor subclass, which the graph unpacks with this.
 INNER_TENSOR = "export.access_subclass_inner_tensor.default"
-
-
-Arguments = tuple[tuple[Any, ...], dict[str, Any]]
-
-
-def arguments_of(sample: Any) -> Arguments:
-    """`sample` is a tuple of arguments, a dictionary of keywords, or one argument."""
-    if isinstance(sample, Mapping):
-        return (), dict(sample)
-    return tuple(sample) if isinstance(sample, tuple | list) else (sample,), {}
 
 
 def from_model(model: Any, example: Arguments, name: str) -> ExportedGraph:

@@ -11,15 +11,19 @@ from typing import Any
 
 import torch
 
-from inspector.mapping.unroll import GLUE, STACK, WRITE_BACK
+from inspector.errors import InspectorError
+from inspector.findings import Finding, remark
+from inspector.ir.control_flow import GLUE, STACK, WRITE_BACK
 from inspector.replay.quantize_ops import QUANTIZE_OPS
 
 Operator = Callable[..., Any]
 SuppliedOperators = Mapping[str, Operator]
 
 
-class UnknownOperatorError(Exception):
-    pass
+class UnknownOperatorError(InspectorError):
+    def __init__(self, reason: Finding) -> None:
+        super().__init__(reason)
+        self.reason = reason
 
 
 def _to_dim_order_copy(
@@ -104,6 +108,11 @@ def find_operator(name: str, supplied: SuppliedOperators) -> Operator:
     return _registered(name)
 
 
+def takes_float64(name: str) -> bool:
+    """ATen's operators raise where they do not, and ours are plain torch."""
+    return name.startswith("aten.") or name in _FIXED
+
+
 def is_builtin(function: Operator) -> bool:
     """Whether the function takes its arguments under the names in the operator's schema."""
     return isinstance(function, torch._ops.OpOverload) or function in _FIXED.values()
@@ -113,7 +122,7 @@ def is_builtin(function: Operator) -> bool:
 def _registered(name: str) -> Operator:
     parts = _NAME.fullmatch(name)
     if parts is None or _CLOSED_NAMESPACE.fullmatch(parts[1]) or _UNCHECKED.search(parts[2]):
-        raise UnknownOperatorError(f"the operator {name} is not one that is run from a file")
+        raise UnknownOperatorError(remark("closed_operator", op=name))
     found: Any = torch.ops
     for part in parts.groups():
         # Each level is checked, so that a name cannot walk on to Python attributes.
@@ -121,11 +130,11 @@ def _registered(name: str) -> Operator:
             break
         found = getattr(found, part, None)
     if not isinstance(found, torch._ops.OpOverload):
-        raise UnknownOperatorError(f"the operator {name} is not registered here")
+        raise UnknownOperatorError(remark("unknown_operator", op=name))
     texts = {argument.name for argument in found._schema.arguments if "str" in str(argument.type)}
     # Operators that only TorchScript knows, such as `aten.save`, have no kernel in the dispatcher.
     if (parts[1] == "aten" and not texts <= _MODES) or not torch._C._dispatch_has_kernel(found.name()):
-        raise UnknownOperatorError(f"the operator {name} is not one that is run from a file")
+        raise UnknownOperatorError(remark("closed_operator", op=name))
     return found
 
 

@@ -20,7 +20,8 @@ def _widened(tensor: Tensor) -> Tensor:
 
 
 def _number(value: Any) -> Any:
-    return value.item() if isinstance(value, Tensor) else value
+    """A backend that has a range for each row passes a tensor that broadcasts."""
+    return value.item() if isinstance(value, Tensor) and value.numel() == 1 else value
 
 
 def quantize_per_tensor(

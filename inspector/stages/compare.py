@@ -8,18 +8,30 @@ from typing import Any
 
 import torch
 
-from inspector.diff.probe import is_equal
-from inspector.diff.result import DIVERGED, INCONCLUSIVE, MATCH
+from inspector.diff.input_sources import bound
 from inspector.errors import InspectorError
+from inspector.findings import (
+    DIVERGED,
+    INCONCLUSIVE,
+    MATCH,
+    Cause,
+    Finding,
+    Quoted,
+    Value,
+    doubt,
+    fault,
+    place,
+    remark,
+)
 from inspector.ir.graph import ExportedGraph, Graph, Node, Ref
 from inspector.ir.origin import Origins, common_module
 from inspector.mapping.method import computing_nodes
-from inspector.numerics.metrics import Metrics, compare
+from inspector.numerics.metrics import Metrics, compare, is_equal
+from inspector.replay.calls import Call
 from inspector.replay.evaluate import Evaluator, Missing
+from inspector.stages.lockstep import Difference, GraphValues, Lockstep
 from inspector.stages.pairs import Pairs
-from inspector.stages.result import COST, Culprit, Step
-from inspector.stages.samples import bind
-from inspector.stages.walk import Difference, Replay, Walk
+from inspector.stages.result import COST, Culprit, Transition
 
 # Each one costs another replay of what follows it.
 _MAX_DIFFERENCES = 24
@@ -40,36 +52,41 @@ def is_quantized(graph: Graph) -> bool:
     return any("quantize" in node.op for node in graph.nodes) or any(map(is_quantized, bodies))
 
 
-def compare_stages(method: str, before: Stage, after: Stage, sample: list[Any], evaluator: Evaluator) -> Step:
-    step = Step(method, before.label, after.label, INCONCLUSIVE)
+def compare_stages(method: str, before: Stage, after: Stage, call: Call, evaluator: Evaluator) -> Transition:
+    step = Transition(method, before.label, after.label, INCONCLUSIVE)
     try:
         results = _results(before.program, after.program)
-        old, new = (Replay(each.program, bind(each.program, sample), evaluator) for each in (before, after))
+        old, new = (
+            GraphValues(each.program, bound(call, each.program, each.program.name), evaluator)
+            for each in (before, after)
+        )
     except InspectorError as error:
-        return replace(step, summary=str(error))
+        return replace(step, summary=doubt("quoted", text=Quoted(str(error))))
     old.run()
     plain = evaluator.nodes(new.graph.cone(results), new, results)
     errors, obstacles = _result_errors(results, old, plain)
     if worst := max(errors.values(), key=lambda error: error.rel_l2, default=None):
         step = replace(step, rel_l2=worst.rel_l2, sqnr_db=worst.sqnr_db, checked=len(errors))
     if worst and not obstacles and is_quantized(old.graph) != is_quantized(new.graph):
-        return replace(step, status=COST, summary=f"Quantizing leaves the output at {worst.sqnr_db:.1f} dB.")
+        return replace(step, status=COST, summary=remark("quantizing_cost", sqnr_db=worst.sqnr_db))
     outputs = {name: results[name] for name in errors}
-    walk = Walk(old, new, Pairs(old.graph, new.graph, outputs), outputs)
+    walk = Lockstep(old, new, Pairs(old.graph, new.graph, outputs), outputs)
     regions, notes = _search(walk, outputs)
     culprits = [_culprit(step, before, walk, region) for region in regions]
     # A result that is an input or a weight has no node to blame.
     unmade = [
         n for n, e in errors.items() if e.rel_l2 > 1e-5 and n not in walk.settled | set(walk.differences)
     ]
-    step = replace(step, checked=len(walk.settled | set(errors)), notes=(*obstacles, *notes))
+    step = replace(step, checked=len(walk.settled | set(errors)), findings=(*obstacles, *notes))
     if culprits or unmade:
         culprits.sort(key=lambda each: -(each.own_rel_l2 or 0))
-        summary = "It changes the results by more than rounding explains."
-        return replace(step, status=DIVERGED, culprits=tuple(culprits), summary=summary)
+        summary = fault("step_changes_results", Cause.EXPORT, step=step.title)
+        faults = [_as_finding(step, each) for each in culprits] or [summary]
+        findings = (*faults, *step.findings)
+        return replace(step, status=DIVERGED, culprits=tuple(culprits), summary=summary, findings=findings)
     if obstacles or not errors:
-        return replace(step, summary="Not every result could be compared.")
-    return replace(step, status=MATCH, summary="The results are the same, within rounding.")
+        return step
+    return replace(step, status=MATCH, summary=remark("same_results"))
 
 
 def _results(before: ExportedGraph, after: ExportedGraph) -> dict[str, str]:
@@ -89,20 +106,20 @@ def _results(before: ExportedGraph, after: ExportedGraph) -> dict[str, str]:
 
 
 def _result_errors(
-    results: Mapping[str, str], old: Replay, new: Mapping[str, Any]
-) -> tuple[dict[str, Metrics], list[str]]:
+    results: Mapping[str, str], old: GraphValues, new: Mapping[str, Any]
+) -> tuple[dict[str, Metrics], list[Finding]]:
     errors, obstacles = {}, []
     for name, expected in results.items():
         sides = new[name], old(expected)
         if missing := next((each for each in sides if isinstance(each, Missing)), None):
-            obstacles.append(f"A result was not compared, since {missing.reason}.")
+            obstacles.append(doubt("result_missing", reason=missing.reason))
             continue
         mine, theirs = map(torch.as_tensor, sides)
         if (mine.shape, mine.dtype) == (theirs.shape, theirs.dtype):
             errors[name] = compare(mine, theirs)
         else:
             forms = [f"{each.dtype}{list(each.shape)}".removeprefix("torch.") for each in (theirs, mine)]
-            obstacles.append(f"The result {expected} was not compared: it was {forms[0]}, and is {forms[1]}.")
+            obstacles.append(doubt("result_of_other_type", name=expected, old=forms[0], new=forms[1]))
     return errors, list(dict.fromkeys(obstacles))
 
 
@@ -117,7 +134,7 @@ class _Region:
     is_addition: bool = False
 
 
-def _search(walk: Walk, outputs: Mapping[str, str]) -> tuple[list[_Region], list[str]]:
+def _search(walk: Lockstep, outputs: Mapping[str, str]) -> tuple[list[_Region], list[Finding]]:
     """Overrules the first difference that reaches a result, until none does."""
     old, new = walk.before.graph, walk.after.graph
     regions: list[_Region] = []
@@ -128,7 +145,7 @@ def _search(walk: Walk, outputs: Mapping[str, str]) -> tuple[list[_Region], list
         reaching = [walk.differences[v] for node in lasting for v in node.outputs if v in walk.differences]
         if not reaching:
             canceled.update(dict.fromkeys(each.expected for each in walk.differences.values()))
-            return regions, [_canceled_note(list(canceled))] if canceled else []
+            return regions, [remark("canceled_changes", names=tuple(canceled))] if canceled else []
         first = reaching[0]
         new_nodes = new.cone([first.value], walk.settled.__contains__)
         old_nodes = old.cone([first.expected], walk.met.__contains__)
@@ -140,13 +157,7 @@ def _search(walk: Walk, outputs: Mapping[str, str]) -> tuple[list[_Region], list
         region.old_nodes += old_nodes or filter(None, [old.producers.get(first.expected)])
         region.new_nodes += new_nodes
         walk.overrule(first)
-    return regions, [f"The search ended after {_MAX_DIFFERENCES} differences. There may be more."]
-
-
-def _canceled_note(values: list[str]) -> str:
-    return (
-        f"Some values changed on the way, with no effect on the results for these inputs: {_listed(values)}."
-    )
+    return regions, [remark("search_ended", count=_MAX_DIFFERENCES)]
 
 
 def _listed(names: list[str]) -> str:
@@ -154,7 +165,7 @@ def _listed(names: list[str]) -> str:
     return ", ".join(unique[:_LISTED]) + (f", +{len(unique) - _LISTED}" if len(unique) > _LISTED else "")
 
 
-def _culprit(step: Step, before: Stage, walk: Walk, region: _Region) -> Culprit:
+def _culprit(step: Transition, before: Stage, walk: Lockstep, region: _Region) -> Culprit:
     old = walk.before
     ends = {old.graph.producers.get(each.expected) for each in region.differences}
     acting = [node for node in region.old_nodes if node.outputs[0] in old.varying or node in ends]
@@ -164,8 +175,9 @@ def _culprit(step: Step, before: Stage, walk: Walk, region: _Region) -> Culprit:
     names = [
         node.name if before.is_aten else each.aten_node for node, each in zip(nodes, origins, strict=True)
     ]
-    places = list(dict.fromkeys(" ".join(filter(None, (o.module, o.aten_op, o.source))) for o in origins))
-    first = region.differences[0]
+    places = list(dict.fromkeys(place(o.module, o.aten_op, o.source) for o in origins))
+    first = region.differences[0].judgment
+    forms = [each.saying(subject=remark("the_new_graph")) for each in first.evidence]
     is_single = len(region.differences) == 1
     return Culprit(
         step.method,
@@ -174,26 +186,32 @@ def _culprit(step: Step, before: Stage, walk: Walk, region: _Region) -> Culprit:
         module=common_module([each.module for each in origins]),
         op=_listed([each.aten_op for each in origins]),
         source=origins[0].source if len({each.source for each in origins}) == 1 else None,
-        own_rel_l2=first.error.rel_l2 if is_single else None,
+        own_rel_l2=first.error.rel_l2 if is_single and first.error else None,
         allowance=first.allowance if is_single else None,
-        finding=" ".join(filter(None, [_change(region), _form(first) if is_single else None])) or None,
+        finding=tuple(filter(None, [_change(region), *(forms if is_single else ())])),
         aten_nodes=tuple(dict.fromkeys(filter(None, names))),
         suspects=tuple(places) if len(places) > 1 else (),
     )
 
 
-def _changes_nothing(node: Node, replay: Replay) -> bool:
+def _changes_nothing(node: Node, replay: GraphValues) -> bool:
     return bool(node.inputs) and is_equal(replay(node.outputs[0]), replay(node.inputs[0]))
 
 
-def _form(difference: Difference) -> str | None:
-    if difference.error.mismatched:
-        return f"The graphs disagree on {difference.error.mismatched} elements that are NaN or infinite."
-    finding = difference.finding
-    return finding and finding.replace("The device's", "The new").replace("The device", "The new graph")
+def _as_finding(step: Transition, culprit: Culprit) -> Finding:
+    where = place(culprit.module, culprit.op, culprit.source)
+    return fault("step_changes_node", Cause.EXPORT, step=step.title, place=where).about(
+        aten_nodes=culprit.aten_nodes
+    )
 
 
-def _change(region: _Region) -> str | None:
+def _argument(value: Any) -> Any:
+    return (
+        remark("default_argument") if value is None else Value(value) if type(value) is float else repr(value)
+    )
+
+
+def _change(region: _Region) -> Finding | None:
     """What the two graphs say differently there, where that is short."""
     old, new = (
         [n for n in computing_nodes(side) if n.inputs] for side in (region.old_nodes, region.new_nodes)
@@ -202,10 +220,10 @@ def _change(region: _Region) -> str | None:
         for key, value in new[0].args:
             was = old[0].arg(key)
             if isinstance(value, int | float | str) and not isinstance(was, Ref) and value != was:
-                return f"Its {key} was {'the default' if was is None else repr(was)}, and is {value!r}."
+                return remark("changed_argument", name=key, old=_argument(was), new=_argument(value))
     old_ops, new_ops = ([".".join(node.op.split(".")[:2]) for node in side] for side in (old, new))
     if region.is_addition and len(region.differences) == 1:
-        return f"Its result goes through a new {_listed(new_ops)}." if new_ops else None
+        return remark("added_operator", ops=_listed(new_ops)) if new_ops else None
     if old_ops and set(old_ops) != set(new_ops):
-        return f"The graph had {_listed(old_ops)} there, and has {_listed(new_ops)}."
+        return remark("changed_operator", old=_listed(old_ops), new=_listed(new_ops))
     return None

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields
-from typing import Any
+from dataclasses import dataclass, field, fields, replace
 
-from inspector.diff.result import DIVERGED, INCONCLUSIVE, MATCH
+from inspector.findings import DIVERGED, INCONCLUSIVE, MATCH, Finding, ranked, remark
 
 # The status of a step that quantizes. It is meant to change values, so it has no culprits.
 COST = "cost"
@@ -24,14 +23,14 @@ class Culprit:
     source: str | None
     own_rel_l2: float | None
     allowance: float | None
-    finding: str | None
+    finding: tuple[Finding, ...]
     aten_nodes: tuple[str, ...] = ()
-    suspects: tuple[str, ...] = ()
+    suspects: tuple[Finding | str, ...] = ()
 
 
 @dataclass(frozen=True)
-class Step:
-    """`rel_l2` and `sqnr_db` are those of the worst output."""
+class Transition:
+    """The step from one stage to the next. `rel_l2` and `sqnr_db` are those of the worst output."""
 
     method: str
     before: str
@@ -40,28 +39,25 @@ class Step:
     rel_l2: float | None = None
     sqnr_db: float | None = None
     checked: int = 0
-    summary: str = ""
+    summary: Finding = field(default_factory=lambda: remark("results_not_compared"))
     culprits: tuple[Culprit, ...] = field(default=(), repr=False)
-    notes: tuple[str, ...] = field(default=(), repr=False)
+    findings: tuple[Finding, ...] = field(default=(), repr=False)
 
     @property
     def title(self) -> str:
         return f"{self.before} → {self.after}"
 
-    def as_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in STEP_COLUMNS}
 
-
-STEP_COLUMNS = tuple(each.name for each in fields(Step) if each.repr)
+STEP_COLUMNS = tuple(each.name for each in fields(Transition) if each.repr)
 CULPRIT_COLUMNS = tuple(each.name for each in fields(Culprit))
 
 
 @dataclass(frozen=True)
-class StageFindings:
-    steps: tuple[Step, ...]
+class StageComparison:
+    steps: tuple[Transition, ...]
     # By method, where its inputs came from.
-    inputs: dict[str, str]
-    general_notes: tuple[str, ...] = ()
+    inputs: dict[str, Finding]
+    general: tuple[Finding, ...] = ()
 
     @property
     def verdict(self) -> str:
@@ -75,10 +71,13 @@ class StageFindings:
         return [culprit for step in self.steps for culprit in step.culprits]
 
     @property
-    def notes(self) -> list[str]:
-        of_steps = [f"{self.title(step)}: {note}" for step in self.steps for note in step.notes]
-        return [*of_steps, *self.general_notes]
+    def findings(self) -> tuple[Finding, ...]:
+        """Their `rows` are steps."""
+        of_steps = (
+            replace(each, rows=(number,)) for number, step in enumerate(self.steps) for each in step.findings
+        )
+        return ranked([*of_steps, *self.general])
 
-    def title(self, step: Step) -> str:
+    def title(self, step: Transition) -> str:
         several = len({each.method for each in self.steps}) > 1
         return f"{step.title} of {step.method}" if several else step.title

@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
 
-from inspector.diff.result import DIVERGED, INCONCLUSIVE, Diagnosis
-from inspector.diff.verdict import PASSES_UNCHECKED
+from inspector.diff.input_sources import origin_of, samples_of
+from inspector.diff.result import Diagnosis
+from inspector.findings import DIVERGED, INCONCLUSIVE, FilePath, Finding, remark
 from inspector.formats.files import Files
 from inspector.ir.origin import Origins
 from inspector.mapping.method import Method
 from inspector.progress import with_progress
+from inspector.replay.calls import Call
 from inspector.replay.operators import SuppliedOperators
 from inspector.stages.compare import Stage, compare_stages, is_quantized
 from inspector.stages.in_place import AliasEvaluator, without_writes
 from inspector.stages.names import graph_name, stage_graphs
-from inspector.stages.result import DEVICE, Culprit, StageFindings, Step
-from inspector.stages.samples import samples_of
+from inspector.stages.result import DEVICE, Culprit, StageComparison, Transition
 from inspector.stages.subclasses import with_plain_weights
 
 
@@ -45,51 +45,48 @@ def compare_graphs(
     files: Files,
     methods: Sequence[Method],
     labels: Sequence[str] | None,
-    inputs: Any,
+    calls: Sequence[Call],
     operators: SuppliedOperators,
-) -> StageFindings:
+) -> StageComparison:
     """Without `labels`, all stages that the record has."""
     evaluator = AliasEvaluator(operators)
     steps, origins, notes = [], {}, []
     for method in methods:
         stages = [stage_of(method, label) for label in labels or stage_graphs(method)]
         if labels is None and "aten" not in stage_graphs(method):
-            notes.append(
-                f"{method.record.name} has no ATen graph of {method.name!r}, so the step to the edge graph "
-                "is not checked. Write the record with generate_etrecord=True, or with inspector.capture."
-            )
+            notes.append(remark("no_aten_graph", record=FilePath(method.record.name), method=method.name))
         if len(stages) < 2:
             continue
-        samples = samples_of(files, method, inputs)
-        origins[method.name] = samples.origin
+        samples = samples_of(files, method, calls)
+        origins[method.name] = origin_of(samples)
         for before, after in pairwise(stages):
             found = [
                 compare_stages(method.name, before, after, sample, evaluator)
-                for sample in with_progress(samples.values, f"{before.label} → {after.label}")
+                for sample in with_progress(samples, f"{before.label} → {after.label}")
             ]
             steps.append(max(found, key=_severity))
-    return StageFindings(tuple(steps), origins, tuple(notes))
+    return StageComparison(tuple(steps), origins, tuple(notes))
 
 
-def _severity(step: Step) -> tuple[bool, bool, int, float]:
+def _severity(step: Transition) -> tuple[bool, bool, int, float]:
     return step.status == DIVERGED, step.status == INCONCLUSIVE, len(step.culprits), step.rel_l2 or 0.0
 
 
 def with_device_steps(
-    findings: StageFindings, methods: Mapping[str, Method], diagnoses: Mapping[str, Diagnosis | str]
-) -> StageFindings:
+    comparison: StageComparison, methods: Mapping[str, Method], diagnoses: Mapping[str, Diagnosis | Finding]
+) -> StageComparison:
     """`diagnoses` holds the diff of each method that ran, or why there is none."""
-    steps = list(findings.steps)
+    steps = list(comparison.steps)
     for name, diagnosis in diagnoses.items():
-        step = Step(name, list(stage_graphs(methods[name]))[-1], DEVICE, INCONCLUSIVE)
+        step = Transition(name, list(stage_graphs(methods[name]))[-1], DEVICE, INCONCLUSIVE)
         steps.append(
-            replace(step, summary=diagnosis) if isinstance(diagnosis, str) else _ran(step, diagnosis)
+            replace(step, summary=diagnosis) if isinstance(diagnosis, Finding) else _ran(step, diagnosis)
         )
     order = list(methods)
-    return replace(findings, steps=tuple(sorted(steps, key=lambda step: order.index(step.method))))
+    return replace(comparison, steps=tuple(sorted(steps, key=lambda step: order.index(step.method))))
 
 
-def _ran(step: Step, diagnosis: Diagnosis) -> Step:
+def _ran(step: Transition, diagnosis: Diagnosis) -> Transition:
     culprits = [
         Culprit(
             *(step.method, step.before, step.after, row.module, row.op),
@@ -116,5 +113,5 @@ def _ran(step: Step, diagnosis: Diagnosis) -> Step:
         checked=diagnosis.checked,
         summary=diagnosis.summary,
         culprits=tuple(culprits),
-        notes=tuple(note for note in diagnosis.notes if note not in (diagnosis.summary, PASSES_UNCHECKED)),
+        findings=tuple(each for each in diagnosis.findings if each.code != "passes_unchecked"),
     )

@@ -6,25 +6,33 @@ import re
 from dataclasses import asdict
 from typing import Any
 
-from inspector.diff.result import Diagnosis
-from inspector.views.diff_text import MAX_CULPRITS, case_lines, headline, input_lines, number
+from inspector.diff.result import COLUMNS, Diagnosis, Row
+from inspector.views.diff_text import MAX_CULPRITS, case_lines, headline, input_lines, notes_of
+from inspector.views.findings import finding_rows
 from inspector.views.output import strict_json
 from inspector.views.text import csv_text, printable
+from inspector.views.wording import Wording, number
 
 FORMAT_VERSION = 1
 _MARKDOWN_SYNTAX = re.compile(r"([\\`*_\[\]<>|~#&!@$:])")
 
 
-def diff_document(diagnosis: Diagnosis) -> dict[str, Any]:
-    rows = strict_json([row.as_dict() for row in diagnosis.rows])
+def row_values(row: Row, wording: Wording) -> dict[str, Any]:
+    values = {name: getattr(row, name) for name in COLUMNS}
+    return values | {"finding": wording.paragraph(row.finding)} | dict(row.custom)
+
+
+def diff_document(diagnosis: Diagnosis, wording: Wording) -> dict[str, Any]:
+    rows = strict_json([row_values(row, wording) for row in diagnosis.rows])
     return {
         "format_version": FORMAT_VERSION,
         "verdict": diagnosis.verdict,
-        "summary": diagnosis.summary,
-        "notes": list(diagnosis.notes),
+        "summary": wording.sentence(diagnosis.summary),
+        "notes": [wording.sentence(each) for each in notes_of(diagnosis)],
+        "findings": finding_rows(diagnosis.findings, wording),
         "checked": diagnosis.checked,
         "runs": [
-            {"run": run, "method": diagnosis.runs[run].method.name, "inputs": origin}
+            {"run": run, "method": diagnosis.runs[run].method.name, "inputs": wording.clause(origin)}
             for run, origin in diagnosis.inputs.items()
         ],
         "cases": strict_json([asdict(case) for case in diagnosis.cases]),
@@ -33,19 +41,19 @@ def diff_document(diagnosis: Diagnosis) -> dict[str, Any]:
     }
 
 
-def diff_csv(diagnosis: Diagnosis) -> str:
-    return csv_text(diagnosis.columns, (row.as_dict() for row in diagnosis.rows))
+def diff_csv(diagnosis: Diagnosis, wording: Wording) -> str:
+    return csv_text(diagnosis.columns, (row_values(row, wording) for row in diagnosis.rows))
 
 
 def markdown_text(text: object) -> str:
     return _MARKDOWN_SYNTAX.sub(r"\\\1", printable(text))
 
 
-def diff_markdown(diagnosis: Diagnosis) -> str:
+def diff_markdown(diagnosis: Diagnosis, wording: Wording) -> str:
     lines = [
         f"### {diagnosis.verdict.upper()}: {headline(diagnosis)}",
         "",
-        markdown_text(diagnosis.summary),
+        markdown_text(wording.sentence(diagnosis.summary)),
         "",
     ]
     if diagnosis.culprits:
@@ -62,13 +70,13 @@ def diff_markdown(diagnosis: Diagnosis) -> str:
                 row.backend,
                 number(row.own_rel_l2),
                 number(row.allowance),
-                row.finding,
+                wording.paragraph(row.finding),
             )
             lines.append(f"| {' | '.join(markdown_text(cell or '') for cell in cells)} |")
         lines.append("")
-    notes = [note for note in diagnosis.notes if note != diagnosis.summary]
+    notes = [wording.sentence(each) for each in notes_of(diagnosis) if each != diagnosis.summary]
     lines += [
         f"- {markdown_text(line.strip())}"
-        for line in (*input_lines(diagnosis), *case_lines(diagnosis), *notes)
+        for line in (*input_lines(diagnosis, wording), *case_lines(diagnosis), *notes)
     ]
     return "\n".join(lines).rstrip() + "\n"

@@ -2,28 +2,20 @@
 
 from __future__ import annotations
 
-import math
-
+from inspector.backends.portable import PORTABLE
 from inspector.diff.result import CULPRIT, INHERITED, UNCHECKED, Diagnosis, Row
+from inspector.findings import Cause, Finding
 from inspector.mapping.method import computing_nodes
 from inspector.views.text import printable
+from inspector.views.wording import Wording, counted, number
 
 MAX_CULPRITS = 10
 _MAX_MEMBERS = 6
 
 
-def number(value: float | None, digits: int = 1) -> str:
-    """`1.0e-2`."""
-    if value is None or math.isnan(value):
-        return "-"
-    if not value or math.isinf(value):
-        return f"{value:g}"
-    mantissa, exponent = f"{value:.{digits}e}".split("e")
-    return f"{mantissa}e{int(exponent)}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+def notes_of(diagnosis: Diagnosis) -> list[Finding]:
+    """All findings but those that the culprits stand for."""
+    return [each for each in diagnosis.findings if each.cause is not Cause.OPERATOR]
 
 
 def headline(diagnosis: Diagnosis) -> str:
@@ -32,23 +24,25 @@ def headline(diagnosis: Diagnosis) -> str:
     return f"{culprits}{diagnosis.checked:,} of {counted(len(diagnosis.rows), 'tensor')} checked{runs}"
 
 
-def diff_text(diagnosis: Diagnosis, *, with_notes: bool = True) -> str:
+def diff_text(diagnosis: Diagnosis, wording: Wording, *, with_notes: bool = True) -> str:
     lines = [f"{diagnosis.verdict.upper()}  {headline(diagnosis)}"]
     for row_number in diagnosis.culprits[:MAX_CULPRITS]:
-        lines += _culprit_lines(diagnosis, diagnosis.rows[row_number])
+        lines += _culprit_lines(diagnosis, diagnosis.rows[row_number], wording)
     if len(diagnosis.culprits) > MAX_CULPRITS:
         lines.append(f"  and {len(diagnosis.culprits) - MAX_CULPRITS:,} more")
     if not diagnosis.culprits:
-        lines.append(f"  {diagnosis.summary}")
+        lines.append(f"  {wording.sentence(diagnosis.summary)}")
     if inherited := sum(row.status == INHERITED for row in diagnosis.rows):
         lines.append(f"  {counted(inherited, 'later tensor')} only inherit{'s' * (inherited == 1)} this.")
-    lines += [*input_lines(diagnosis), *case_lines(diagnosis)]
+    lines += [*input_lines(diagnosis, wording), *case_lines(diagnosis)]
     if with_notes:
-        lines += [f"Note: {note}" for note in diagnosis.notes if note != diagnosis.summary]
+        lines += [
+            f"Note: {wording.sentence(each)}" for each in notes_of(diagnosis) if each != diagnosis.summary
+        ]
     return "\n".join(map(printable, lines))
 
 
-def _culprit_lines(diagnosis: Diagnosis, row: Row) -> list[str]:
+def _culprit_lines(diagnosis: Diagnosis, row: Row, wording: Wording) -> list[str]:
     error = f"own error {number(row.own_rel_l2)}"
     if row.allowance == 0 and not row.has_tolerance:
         error += ", rounding explains none"
@@ -64,7 +58,7 @@ def _culprit_lines(diagnosis: Diagnosis, row: Row) -> list[str]:
             if row.instruction is not None
             else f"output {row.output}",
         ]
-    elif row.backend != "portable":
+    elif row.backend != PORTABLE:
         where.insert(2, f"on {row.backend}")
     run = [f"run {row.run} of {row.method}"] if len(diagnosis.runs) > 1 else []
     lines = ["  " + "   ".join(filter(None, [*where, *run, error]))]
@@ -78,15 +72,15 @@ def _culprit_lines(diagnosis: Diagnosis, row: Row) -> list[str]:
         lines += [f"      and {len(members) - _MAX_MEMBERS} more"] * (len(members) > _MAX_MEMBERS)
     else:
         lines += [f"    > {o.frame.text}" for o in list(members.values())[-1:] if o.frame and o.frame.text]
-    lines += [f"    {row.finding}"] * bool(row.finding)
+    lines += [f"    {wording.paragraph(row.finding)}"] if row.finding else []
     return lines + [f"    Also suspect: {', '.join(row.suspects[:_MAX_MEMBERS])}"] * bool(row.suspects)
 
 
-def input_lines(diagnosis: Diagnosis) -> list[str]:
+def input_lines(diagnosis: Diagnosis, wording: Wording) -> list[str]:
     origins = list(dict.fromkeys(diagnosis.inputs.values()))
     if len(origins) <= 1:
-        return [f"Inputs: {origin}." for origin in origins]
-    lines = [f"Inputs of run {run}: {origin}." for run, origin in diagnosis.inputs.items()]
+        return [f"Inputs: {wording.clause(origin)}." for origin in origins]
+    lines = [f"Inputs of run {run}: {wording.clause(origin)}." for run, origin in diagnosis.inputs.items()]
     return lines if len(lines) <= 4 else [*lines[:3], f"Inputs of {len(lines) - 3} more runs: see the JSON."]
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from inspector.mapping.method import PORTABLE, Method
+from inspector.backends.portable import PORTABLE
+from inspector.mapping.method import Method
 from inspector.mapping.placement import Placement
 from inspector_widgets.page import Frame, GraphNode
 

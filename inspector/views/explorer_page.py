@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from pathlib import PureWindowsPath
 from typing import Any
 
+from inspector.backends.portable import PORTABLE
 from inspector.diff.result import Diagnosis, Row
 from inspector.ir.graph import Node
 from inspector.mapping.instructions import InstructionInfo, static_placement
-from inspector.mapping.method import PORTABLE, Method
+from inspector.mapping.method import Method
 from inspector.progress import with_progress
-from inspector.views.diff_text import counted
+from inspector.views.diff_files import row_values
+from inspector.views.diff_text import notes_of
 from inspector.views.explorer_cases import cases_tab
 from inspector.views.explorer_graph import graph_nodes
 from inspector.views.tensor_detail import TensorDetail
+from inspector.views.wording import Wording, counted
 from inspector_widgets.page import Page
 
 # An operator that must be exact is allowed only a flushed subnormal, which would stretch the chart's axis.
@@ -25,12 +27,12 @@ _NO_ALLOWANCE = 1e-20
 def diagnosis_page(blank: Page, diagnosis: Diagnosis) -> Page:
     rows = [shown_row(diagnosis, row) for row in diagnosis.rows]
     runs = diagnosis.runs.values()
-    origins = dict.fromkeys(filter(None, diagnosis.inputs.values()))
+    origins = dict.fromkeys(map(Wording().clause, diagnosis.inputs.values()))
     return replace(
         blank,
         verdict=diagnosis.verdict,
         summary=short_summary(diagnosis),
-        notes=[note for note in diagnosis.notes if note != diagnosis.summary],
+        notes=[Wording().sentence(each) for each in notes_of(diagnosis) if each != diagnosis.summary],
         remarks=[f"Inputs: {origin}" for origin in origins] if len(origins) == 1 else [],
         checked=diagnosis.checked,
         total=len(rows),
@@ -47,12 +49,11 @@ def diagnosis_page(blank: Page, diagnosis: Diagnosis) -> Page:
 
 def short_summary(diagnosis: Diagnosis) -> str:
     """The summary without the folders of the culprit's source file."""
-    source = diagnosis.rows[diagnosis.culprits[0]].source if diagnosis.culprits else None
-    return diagnosis.summary.replace(source, PureWindowsPath(source).name) if source else diagnosis.summary
+    return Wording(folders=False).sentence(diagnosis.summary)
 
 
 def shown_row(diagnosis: Diagnosis, row: Row) -> dict[str, Any]:
-    shown = row.as_dict() | {"partition": False}
+    shown = row_values(row, Wording()) | {"partition": False}
     if row.allowance is not None and row.allowance < _NO_ALLOWANCE:
         shown["allowance"] = 0.0
     return _as_partition(shown, diagnosis.runs[row.run].method, row.nodes) if row.is_partition else shown

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from inspector.formats.etdump import Dump
 from inspector.formats.files import Files
-from inspector.views.diff_text import counted
 from inspector.views.text import printable
+from inspector.views.wording import counted
 
 
 def info_text(files: Files) -> str:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from inspector.views.diff_text import counted
-from inspector.views.minimize_text import Document, way_round_text
+from inspector.views.minimize_text import Document, workaround_text
 from inspector.views.terminal import short_list
+from inspector.views.wording import counted
 from inspector_widgets.tabs import (
     GRAY,
     GREEN,
@@ -36,7 +36,7 @@ _PLACE = [
 
 
 def search_tab(document: Document) -> Tab:
-    culprits, trials, way_round = document["culprits"], document["trials"], way_round_text(document)
+    culprits, trials, workaround = document["culprits"], document["trials"], workaround_text(document)
     figures = [
         KeyFigure(
             "Verdict", document["verdict"], counted(len(culprits), "culprit"), _TONES[document["verdict"]]
@@ -54,11 +54,11 @@ def search_tab(document: Document) -> Tab:
     figures.append(
         KeyFigure("Lowerings", str(len(trials)), f"{sum(each['seconds'] for each in trials):.1f} s")
     )
-    helps = way_round is not None and document["keep_off"]["outcome"] == "pass"
+    helps = workaround is not None and document["keep_off"]["outcome"] == "pass"
     sections: list[Section] = [
         KeyFigures(figures),
         Text(document["notes"], tone="warning"),
-        Text([way_round] if way_round else [], tone="good" if helps else "plain"),
+        Text([workaround] if workaround else [], tone="good" if helps else "plain"),
     ]
     if culprits:
         errors = [

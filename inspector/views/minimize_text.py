@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from inspector.views.diff_text import counted, number
 from inspector.views.terminal import short_list
 from inspector.views.text import printable
+from inspector.views.wording import counted, number
 
 Document = Mapping[str, Any]
 
@@ -19,12 +19,12 @@ def error_text(culprit: Document) -> str:
     return f"error {number(culprit['rel_l2'])}{allowed}"
 
 
-def way_round_text(document: Document) -> str | None:
+def workaround_text(document: Document) -> str | None:
     tried = document["keep_off"]
     if tried is None:
         return None
     if tried["outcome"] == "pass":
-        return f"The way round, verified: lower with inspector.keep_off(partitioner, {tried['nodes']!r})."
+        return f"Workaround, verified: lower with inspector.keep_off(partitioner, {tried['nodes']!r})."
     return (
         f"Keeping {short_list(tried['nodes'])} off the backend does not help ({tried['outcome']}): "
         "the fault is in a pass or a portable kernel, or there is another culprit."
@@ -42,7 +42,7 @@ def minimize_text(document: Document, *, with_notes: bool = True) -> str:
         place = [names, each["module"], each["op"] if few else None, each["source"], error_text(each)]
         lines.append("  " + "   ".join(filter(None, place)))
         lines += [f"    {line}" for line in each["message"].splitlines()]
-    lines += [f"  {line}" for line in filter(None, [way_round_text(document)])]
+    lines += [f"  {line}" for line in filter(None, [workaround_text(document)])]
     lines += [f"Note: {note}" for note in document["notes"] if with_notes]
     return "\n".join(map(printable, lines))
 

@@ -17,7 +17,7 @@ from inspector.profile.intervals import STATISTICS
 from inspector.profile.memory import allocator_rows
 from inspector.profile.places import Place
 from inspector.profile.totals import KEYS, instruction_times, totals
-from inspector.views.diff_text import counted
+from inspector.views.wording import counted
 
 EVENT_COLUMNS = (
     *(

@@ -13,8 +13,8 @@ from inspector.profile.memory import allocator_rows
 from inspector.profile.totals import totals
 from inspector.views import profile_plots as plots
 from inspector.views import profile_rows as tables
-from inspector.views.diff_text import counted
 from inspector.views.profile_rows import byte_size, number, percent
+from inspector.views.wording import counted
 from inspector_widgets.tabs import Column, KeyFigure, KeyFigures, Section, Tab, Table, Text, Tone
 
 _INSTRUCTION = Column("instruction", "Instruction", "integer")

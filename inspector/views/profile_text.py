@@ -12,10 +12,10 @@ from inspector.profile.events import LOADING
 from inspector.profile.memory import allocator_rows
 from inspector.profile.totals import totals
 from inspector.views import profile_rows as tables
-from inspector.views.diff_text import counted
 from inspector.views.profile_rows import byte_size, number, percent
 from inspector.views.terminal import short_source
 from inspector.views.text import printable
+from inspector.views.wording import counted
 
 _Cell = Callable[[Any], str]
 _Column = tuple[str, str, _Cell]

@@ -6,9 +6,9 @@ from dataclasses import asdict
 from typing import Any
 
 from inspector.quantization.result import Cost, LayerRow
-from inspector.views.diff_text import counted
 from inspector.views.output import strict_json
 from inspector.views.text import printable
+from inspector.views.wording import Wording, counted
 from inspector_widgets.quantization_figures import cost_figure, sqnr_figure
 from inspector_widgets.tabs import Column, KeyFigure, KeyFigures, Link, Plot, Tab, Table, Text
 
@@ -37,7 +37,7 @@ def cost_document(cost: Cost) -> dict[str, Any]:
         "sqnr_db": cost.sqnr_db,
         "metric": cost.metric,
         "samples": cost.samples,
-        "inputs": cost.inputs,
+        "inputs": Wording().clause(cost.inputs),
         "notes": cost.notes,
         "rows": [asdict(row) for row in cost.layers],
         "tensors": [asdict(row) for row in cost.tensors],
@@ -60,7 +60,7 @@ def cost_text(cost: Cost, *, with_notes: bool = True) -> str:
             "  " + "   ".join(filter(None, (row.layer, row.op, row.source, figures))),
             f"    {row.advice}",
         ]
-    lines.append(f"Inputs: {cost.inputs}.")
+    lines.append(f"Inputs: {Wording().clause(cost.inputs)}.")
     lines += [f"Note: {note}" for note in cost.notes] if with_notes else []
     return "\n".join(map(printable, lines))
 

@@ -9,7 +9,6 @@ from torch import nn
 
 import inspector
 from benchmarks.architectures import Recurrent
-from inspector.diff.verdict import PASSES_UNCHECKED
 from tests.support import models
 from tests.support.editing import blamed, load_bare
 from tests.support.lowering import BACKENDS, lower_model
@@ -17,7 +16,7 @@ from tests.support.lowering import BACKENDS, lower_model
 
 def assert_all_checked(folder, runs, notes=()):
     for diff in (inspector.load(folder).diff(), load_bare(folder).diff(inputs=runs)):
-        assert (diff.verdict, diff.notes, diff.checked) == ("match", list(notes), diff.total)
+        assert (diff.verdict, list(diff.findings.code), diff.checked) == ("match", list(notes), diff.total)
     return diff.table
 
 
@@ -87,7 +86,7 @@ def test_nodes_that_a_transform_pass_added(tmp_path, backend):
     table = assert_all_checked(
         lower_model(models.Twins(), inputs, backend, transform_passes=[AbsAfterRelu()]).write(tmp_path),
         inputs,
-        [PASSES_UNCHECKED],
+        ["passes_unchecked"],
     )
     assert inspector.load(tmp_path).stages().notes == []
     assert sum("abs" in name for names in table.edge_nodes for name in names) == 2

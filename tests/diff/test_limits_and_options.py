@@ -1,6 +1,7 @@
 """When the diff cannot tell, and what the user can tell it."""
 
 import copy
+import zipfile
 
 import pytest
 import torch
@@ -95,7 +96,7 @@ def rounded(tmp_path_factory):
 
 
 def test_errors_of_float16_diverge_with_one_hint_until_they_are_declared(tmp_path):
-    """The record of a float32 model beside a run in which XNNPACK does compute in float16."""
+    """The record of a float32 model beside a run of a backend that computes in float16."""
     torch.manual_seed(0)
     model, x = (
         torch.nn.Sequential(torch.nn.Linear(256, 64), torch.nn.ReLU(), torch.nn.Linear(64, 32)),
@@ -108,7 +109,11 @@ def test_errors_of_float16_diverge_with_one_hint_until_they_are_declared(tmp_pat
     buffer = (
         (tmp_path / "run.bin").read_bytes().replace(wide.numpy().tobytes(), narrow.float().numpy().tobytes())
     )
-    run = load_bare(tmp_path, debug_buffer=buffer)
+    assert load_bare(tmp_path, debug_buffer=buffer).diff().notes == [], "XNNPACK has no float16 mode"
+    with zipfile.ZipFile(tmp_path / "model.etrecord") as record:
+        renamed = record.read("delegate_map").replace(b"XnnpackBackend", b"VendorBackend")
+    record = edited_record(full.lowered.record, {"delegate_map": renamed})
+    run = load_bare(tmp_path, debug_buffer=buffer, record=record)
     assert run.diff().verdict == "diverged"
     assert ["float16" in note for note in run.diff().notes] == [True]
     assert run.diff(precision="float16").verdict == "match"

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from inspector.numerics.fault_forms import describe_fault
 from inspector.numerics.metrics import compare
+from inspector.views.wording import Wording
 
 NAN, INF = math.nan, math.inf
 
@@ -81,7 +82,7 @@ NOISE = torch.randn(2, 6, 4, 5, generator=torch.Generator().manual_seed(1))
     ],
 )
 def test_the_form_of_a_fault_is_named(device, expected):
-    assert expected in describe_fault(device, REFERENCE)
+    assert expected in Wording().sentence(describe_fault(device, REFERENCE))
 
 
 def test_noise_has_no_form():

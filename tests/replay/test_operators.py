@@ -81,7 +81,7 @@ def test_operators_that_touch_files_do_not_run(tmp_path):
         evaluated("aten.save.default", item=Ref("x"), filename=str(target)),
         evaluated("debugprims.load_tensor.default", name=str(secret)),
     ]
-    assert all("is not one that is run from a file" in each.reason for each in attempts)
+    assert all(each.reason.code == "closed_operator" for each in attempts)
     assert not target.exists()
 
 
@@ -101,7 +101,7 @@ def test_operators_that_touch_files_do_not_run(tmp_path):
     ],
 )
 def test_a_name_reaches_nothing_but_operators(name):
-    assert "the operator" in evaluated(name, self=Ref("x")).reason
+    assert evaluated(name, self=Ref("x")).reason.code in ("closed_operator", "unknown_operator")
 
 
 @pytest.mark.parametrize(
@@ -114,7 +114,7 @@ def test_a_name_reaches_nothing_but_operators(name):
     ],
 )
 def test_a_huge_result_is_refused_before_it_is_allocated(op, args):
-    assert "would have over" in evaluated(op, **args).reason
+    assert "would have over" in evaluated(op, **args).reason["cause"].text
 
 
 def test_symbolic_arithmetic_takes_numbers_only():

@@ -1,23 +1,28 @@
 from inspector.diff.result import CaseRow, Row
+from inspector.views.diff_files import row_values
 from inspector.views.explorer_cases import cases_tab
+from inspector.views.wording import Wording
 
 
 def test_the_worst_case_and_the_worst_node_come_first():
     errors = {(0, 0): 1e-7, (0, 1): 2e-7, (1, 0): 3e-7, (1, 1): 0.5}
     rows = [
-        Row(
-            "forward",
-            case,
-            case,
-            node,
-            0,
-            "culprit" if error > 0.1 else "ok",
-            "op",
-            f"m{node}",
-            None,
-            "portable",
-            error,
-        ).as_dict()
+        row_values(
+            Row(
+                "forward",
+                case,
+                case,
+                node,
+                0,
+                "culprit" if error > 0.1 else "ok",
+                "op",
+                f"m{node}",
+                None,
+                "portable",
+                error,
+            ),
+            Wording(),
+        )
         for (case, node), error in errors.items()
     ]
     cases = [CaseRow("forward", 1, 1, "fail", worst_row=3), CaseRow("forward", 0, 0, "pass", worst_row=1)]

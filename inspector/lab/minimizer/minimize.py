@@ -10,22 +10,24 @@ from typing import Any
 import torch
 
 from inspector.api.run import Run
-from inspector.diff.options import PRECISIONS, Options, Tolerance
+from inspector.diff.options import Options
 from inspector.errors import InspectorError
+from inspector.findings import Finding, remark
 from inspector.lab.isolation import DEFAULT_TIMEOUT
 from inspector.lab.minimizer.dissection import Dissection, Unit
-from inspector.lab.minimizer.judge import Judge
+from inspector.lab.minimizer.output_checker import OutputChecker
 from inspector.lab.minimizer.progress import progress_counter
 from inspector.lab.minimizer.reproduction import recipe_of
 from inspector.lab.minimizer.result import Minimized, reproduction_folder, trial_row
-from inspector.lab.minimizer.search import Plan, Search
+from inspector.lab.minimizer.search import Search, Settings
 from inspector.lab.minimizer.strategies import STRATEGIES
 from inspector.lab.minimizer.subjects import opened, recorded_backend, subjects_of
 from inspector.lab.minimizer.trials import Bench, Subgraph, Trial
 from inspector.lab.prepare import explained, split_options
 from inspector.lab.quiet import quietly
 from inspector.lab.runners import Device, Runner
-from inspector.views.diff_text import counted
+from inspector.numerics.tolerance import Tolerance
+from inspector.views.wording import counted
 
 
 def minimize(
@@ -66,7 +68,7 @@ def minimize(
     if isinstance(model, Run) and options.get("partitioner") is None and options.get("lower") is None:
         options["partitioner"] = recorded_backend(model)
     preparation, lowering = split_options("minimize", options)
-    plan = Plan(strategy, find_all, [expose] if isinstance(expose, str) else expose, on_failure)
+    settings = Settings(strategy, find_all, [expose] if isinstance(expose, str) else expose, on_failure)
     device = Device(runner, timeout)
     device.start()
     searches: list[Search] = []
@@ -80,17 +82,18 @@ def minimize(
             advance(f"{trial.purpose}, {counted(len(trial.units), 'node')}: {trial.kind}")
 
         recipe = recipe_of(lowering, tolerance)
-        delegates = bool(lowering.function or lowering.partitioners(lowering.partitioner))
         try:
             for subject in subjects_of(model, inputs, **preparation):
                 with explained("Running the graph in PyTorch"):
                     dissection = Dissection(subject, state)
-                judge = Judge(dissection, tolerance, PRECISIONS[precision or "float32"], delegates)
-                bench = Bench(judge, lowering, device, accumulate, functools.partial(note_trial, dissection))
-                units, notes = _chosen(
-                    dissection, [skip] if isinstance(skip, str) else skip, start, end, plan
+                checker = OutputChecker(dissection, tolerance, precision)
+                bench = Bench(
+                    checker, lowering, device, accumulate, functools.partial(note_trial, dissection)
                 )
-                searches.append(Search(bench, plan, units, notes=notes))
+                units, notes = _chosen(
+                    dissection, [skip] if isinstance(skip, str) else skip, start, end, settings
+                )
+                searches.append(Search(bench, settings, units, findings=notes))
                 searches[-1].run()
                 if searches[-1].culprits:
                     break
@@ -105,8 +108,8 @@ def minimize(
 
 
 def _chosen(
-    dissection: Dissection, skip: Sequence[str], start: str | None, end: str | None, plan: Plan
-) -> tuple[tuple[Unit, ...], list[str]]:
+    dissection: Dissection, skip: Sequence[str], start: str | None, end: str | None, settings: Settings
+) -> tuple[tuple[Unit, ...], list[Finding]]:
     def matching(pattern: str) -> list[Unit]:
         found = [unit for unit in dissection.units if dissection.matches(unit, pattern)]
         if not found:
@@ -115,7 +118,7 @@ def _chosen(
             )
         return found
 
-    for pattern in () if isinstance(plan.expose, bool) else plan.expose:
+    for pattern in () if isinstance(settings.expose, bool) else settings.expose:
         matching(pattern)
     first, last = matching(start)[0].index if start else 0, matching(end)[-1].index + 1 if end else None
     skipped = {unit for pattern in skip for unit in matching(pattern)}
@@ -124,9 +127,9 @@ def _chosen(
     units = tuple(unit for unit in asked if unit not in random)
     if not units:
         raise InspectorError("There is no node to search. Check the model, and skip, start and end.")
-    notes = [f"Only {len(asked):,} of {len(dissection.units):,} nodes were searched."] * (
-        len(asked) < len(dissection.units)
-    )
-    return units, notes + [f"Random nodes were left out: {', '.join(dissection.names(random))}."] * bool(
-        random
-    )
+    notes = []
+    if len(asked) < len(dissection.units):
+        notes.append(remark("partly_searched", count=len(asked), total=len(dissection.units)))
+    if random:
+        notes.append(remark("random_nodes_skipped", names=tuple(dissection.names(random))))
+    return units, notes

@@ -16,6 +16,7 @@ from inspector.lab.lower import Lowering
 from inspector.lab.minimizer.spelling import Speller, UnspellableError
 from inspector.lab.minimizer.trials import Bench, Trial
 from inspector.lab.own_folder import saved
+from inspector.numerics.allowance import Allowance
 from inspector.views.minimize_text import bug_report
 
 NAMES = (
@@ -65,7 +66,7 @@ def versions() -> dict[str, str]:
 
 
 def reproduction(bench: Bench, trial: Trial, culprit: dict[str, Any], recipe: Recipe) -> dict[str, bytes]:
-    subgraph, method = bench.subgraph(trial), bench.judge.dissection.subject.method
+    subgraph, method = bench.subgraph(trial), bench.checker.dissection.subject.method
     assert subgraph.program is not None
     inputs, expected = tuple(subgraph.device_inputs), tuple(subgraph.reference_outputs)
     contents = {
@@ -103,12 +104,13 @@ def reproduction(bench: Bench, trial: Trial, culprit: dict[str, Any], recipe: Re
 
 def _limits(bench: Bench, trial: Trial) -> dict[int, tuple[float, float]]:
     """For the outputs that are wrong, against the reference from the subgraph's inputs."""
-    judge, limits = bench.judge, {}
-    inputs = {} if bench.accumulate else {name: judge.dissection.values[name] for name in trial.cut.inputs}
+    checker, limits = trial.checker or bench.checker, {}
+    inputs = {} if bench.accumulate else {name: checker.dissection.values[name] for name in trial.cut.inputs}
     for index, judged in enumerate(trial.judged):
         if judged.failed and trial.outputs:
-            found = judge.one(judged.value, trial.outputs[judged.value], inputs).limits
-            limits[index] = (found.norm, found.peak) if found else (0.0, 0.0)
+            found = checker.one(judged.value, trial.outputs[judged.value], inputs)
+            allowed = found.judgment.limits or Allowance(0.0, 0.0)
+            limits[index] = allowed.norm / found.scale, allowed.peak / found.scale
     return limits
 
 

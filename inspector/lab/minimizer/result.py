@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from inspector.api.explore import display_tabs, explore_tabs, report_tabs
 from inspector.api.tables import data_frame
+from inspector.findings import Cause, Finding, Quoted, doubt, fault, place, ranked, remark, verdict_of
 from inspector.ir.origin import common_module
 from inspector.lab.minimizer.dissection import Dissection, Unit
 from inspector.lab.minimizer.reproduction import NAMES, Recipe, reproduction
@@ -17,9 +18,11 @@ from inspector.lab.minimizer.trials import PASS, Trial
 from inspector.lab.own_folder import OwnFolder
 from inspector.lab.prepare import explained
 from inspector.lab.quiet import quietly
+from inspector.views.findings import FINDING_COLUMNS, finding_rows
 from inspector.views.minimize_tab import search_tab
 from inspector.views.minimize_text import minimize_text
 from inspector.views.output import strict_json
+from inspector.views.wording import Wording
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,7 +54,7 @@ def reproduction_folder(out: str | os.PathLike[str]) -> OwnFolder:
     return folder
 
 
-def place(dissection: Dissection, units: Sequence[Unit]) -> dict[str, Any]:
+def located(dissection: Dissection, units: Sequence[Unit]) -> dict[str, Any]:
     """Several operators have a source line only where they share it."""
     origins = [dissection.origin(node) for unit in units for node in unit.operators]
     sources = {each.source for each in origins}
@@ -72,11 +75,15 @@ def trial_row(dissection: Dissection, trial: Trial, run: int) -> dict[str, Any]:
             spans.append([unit.index] * 2)
     names = dissection.names(trial.units) or [""]
     figures = (run, trial.purpose, trial.kind, len(trial.units), spans, names[0], names[-1])
-    return dict(zip(_TRIAL, (*figures, *_error(trial).values(), trial.seconds, trial.message), strict=True))
+    return dict(zip(_TRIAL, (*figures, *_error(trial).values(), trial.seconds, trial.findings), strict=True))
 
 
 def _error(trial: Trial) -> dict[str, float | None]:
     return {name: getattr(trial.worst, name, None) for name in ("rel_l2", "allowance")}
+
+
+def _message(findings: Sequence[Finding]) -> str:
+    return Wording().paragraph(findings) or ""
 
 
 class Minimized:
@@ -89,16 +96,31 @@ class Minimized:
         self._search = search = searches[-1]
         self._run = len(searches) - 1
         self._found = [*search.culprits, *filter(None, [search.best])]
-        doubts = [doubt for each in searches for doubt in each.doubts]
-        self.verdict = "diverged" if self._found else "inconclusive" if doubts or interrupted else "match"
+        remarks = [finding for each in searches for finding in each.findings]
+        if interrupted:
+            remarks.append(doubt("interrupted"))
+        if self._found and recipe.problem:
+            remarks.append(remark("lowering_not_spelled", reason=Quoted(recipe.problem)))
+        faults = [
+            fault(
+                "failing_subgraph",
+                Cause.OPERATOR,
+                place=place(r["module"], r["op"], r["source"]),
+                kind=r["kind"],
+                at=n,
+            ).about(rows=[n], aten_nodes=r["aten_nodes"])
+            for n, r in enumerate(self._culprit_rows())
+        ]
+        self._findings = ranked([*faults, *remarks])
+        self.verdict = verdict_of(self._findings)
+        self.notes = [Wording().sentence(each) for each in ranked(remarks)]
         self.lowerings = len(trials)
         self.exposing_changed_result = search.exposing_changed_result
-        self.notes = list(dict.fromkeys([*doubts, *(note for each in searches for note in each.notes)]))
-        self.notes += ["The search was interrupted. This is the best so far."] * interrupted
-        if self._found and recipe.problem:
-            self.notes.append(
-                f"The script runs the saved program and cannot lower it again: {recipe.problem}."
-            )
+
+    @property
+    def findings(self) -> pd.DataFrame:
+        """The most important first. Their `rows` are those of `culprits`."""
+        return data_frame(FINDING_COLUMNS, finding_rows(self._findings, Wording()))
 
     @property
     def culprits(self) -> pd.DataFrame:
@@ -107,7 +129,7 @@ class Minimized:
     @property
     def trials(self) -> pd.DataFrame:
         """A row for each lowering. `spans` are ranges of positions among the graph's operators."""
-        return data_frame(_TRIAL, self._trials)
+        return data_frame(_TRIAL, self._trial_rows())
 
     @property
     def exposed(self) -> pd.DataFrame:
@@ -123,7 +145,7 @@ class Minimized:
     @property
     def keeping_off_helps(self) -> bool | None:
         """Whether the model matched with those nodes kept off the backend. `None` if not tried."""
-        tried = self._search.way_round
+        tried = self._search.workaround
         return tried.kind == PASS if tried else None
 
     def save(self, out: str | os.PathLike[str]) -> Path:
@@ -141,8 +163,8 @@ class Minimized:
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` writes."""
-        tried = self._search.way_round
-        way_round = tried and {"nodes": self.nodes_to_keep_off, "outcome": tried.kind}
+        tried = self._search.workaround
+        workaround = tried and {"nodes": self.nodes_to_keep_off, "outcome": tried.kind}
         return {
             "format_version": 1,
             "verdict": self.verdict,
@@ -150,10 +172,11 @@ class Minimized:
             "culprits": self._culprit_rows(),
             "nodes": len(self._search.units),
             "notes": self.notes,
-            "keep_off": way_round,
+            "findings": finding_rows(self._findings, Wording()),
+            "keep_off": workaround,
             "exposing_changed_result": self.exposing_changed_result,
             "exposed": self._exposed_rows(),
-            "trials": self._trials,
+            "trials": self._trial_rows(),
         }
 
     def explore(self) -> Explorer:
@@ -169,12 +192,15 @@ class Minimized:
     def _ipython_display_(self) -> None:
         display_tabs(_TITLE, [search_tab(self.to_dict())], repr(self))
 
+    def _trial_rows(self) -> list[dict[str, Any]]:
+        return [row | {"message": _message(row["message"])} for row in self._trials]
+
     def _culprit_rows(self) -> list[dict[str, Any]]:
         search = self._search
         return [
-            place(search.dissection, trial.units)
+            located(search.dissection, trial.units)
             | {"method": search.dissection.subject.method, "run": self._run}
-            | {"kind": trial.kind, "message": trial.message, **_error(trial)}
+            | {"kind": trial.kind, "message": _message(trial.findings), **_error(trial)}
             | {"minimal": trial is not search.best and not trial.is_as_exported}
             for trial in self._found
         ]
@@ -183,12 +209,12 @@ class Minimized:
         dissection = self._search.dissection
         makers = {value: unit for unit in dissection.units for value in unit.outputs}
         return [
-            place(dissection, [makers[each.value]])
+            located(dissection, [makers[each.value]])
             | {
                 "value": each.value,
                 "own_rel_l2": each.rel_l2,
                 "allowance": each.allowance,
-                "finding": each.finding,
+                "finding": Wording().paragraph(each.findings),
             }
             | {"status": "fail" if each.failed else "unchecked" if each.rel_l2 is None else "ok"}
             for each in self._search.exposed

@@ -10,21 +10,21 @@ from typing import Any
 import torch
 
 from inspector.errors import InspectorError
+from inspector.findings import Finding, doubt, remark
 from inspector.lab.isolation import RunError
 from inspector.lab.keep_off import keep_off
 from inspector.lab.minimizer.dissection import Cut, Dissection, Unit
-from inspector.lab.minimizer.judge import Judged
+from inspector.lab.minimizer.output_checker import CheckedOutput
 from inspector.lab.minimizer.strategies import STRATEGIES
 from inspector.lab.minimizer.trials import NOT_TRIED, PASS, WRONG, Bench, Subgraph, Trial
 from inspector.numerics.metrics import compare
 from inspector.numerics.ties import picks_positions
-from inspector.views.diff_text import number
 
 Units = tuple[Unit, ...]
 
 
 @dataclass(frozen=True)
-class Plan:
+class Settings:
     strategy: str
     find_all: bool
     expose: bool | Sequence[str]
@@ -36,35 +36,35 @@ class Search:
     """Everything found so far is in the fields, so that an interrupt loses nothing."""
 
     bench: Bench
-    plan: Plan
+    settings: Settings
     units: Units
     culprits: list[Trial] = field(default_factory=list)
     # The smallest failing subgraph of the culprit that is being shrunk.
     best: Trial | None = None
-    exposed: list[Judged] = field(default_factory=list)
+    exposed: list[CheckedOutput] = field(default_factory=list)
     exposing_changed_result: bool | None = None
-    way_round: Trial | None = None
-    notes: list[str] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
+    workaround: Trial | None = None
+    findings: list[Finding] = field(default_factory=list)
     anything_ran: bool = False
     _trials: dict[Units, Trial] = field(default_factory=dict)
 
     @property
     def dissection(self) -> Dissection:
-        return self.bench.judge.dissection
+        return self.bench.checker.dissection
 
     def run(self) -> None:
         remaining, looked = self.units, False
-        while remaining and (self.plan.find_all or not self.culprits):
+        while remaining and (self.settings.find_all or not self.culprits):
             count = len(self.culprits)
             whole = self._trial(remaining, "the rest" if count else "whole graph")
             self.best = whole if whole.failed else None
-            if whole.outputs is not None and self.plan.expose and not looked:
+            if whole.outputs is not None and self.settings.expose and not looked:
                 looked = True
                 self._look_inside(whole)
             if len(self.culprits) == count:
                 if not whole.failed:
-                    self.doubts += [f"Not all could be judged. {whole.message}"] * (whole.kind == NOT_TRIED)
+                    if whole.kind == NOT_TRIED:
+                        self.findings.append(doubt("not_all_judged", reason=whole.findings))
                     break
                 self._shrink(whole)
             self.best = None
@@ -73,15 +73,15 @@ class Search:
             self._try_as_exported()
         elif not self.anything_ran:
             self._check_that_anything_runs()
-        self._try_way_round()
+        self._try_workaround()
 
     def _trial(self, units: Units, purpose: str, exposed: Sequence[Unit] = ()) -> Trial:
         if not exposed and units in self._trials:
             return self._trials[units]
         trial = self.bench.trial(units, purpose, exposed)
         self.anything_ran |= trial.outputs is not None
-        if trial.failed and self.plan.on_failure:
-            self.plan.on_failure(self.bench.subgraph(trial))
+        if trial.failed and self.settings.on_failure:
+            self.settings.on_failure(self.bench.subgraph(trial))
         if not trial.failed:
             trial.program = trial.content = None
         return trial if exposed else self._trials.setdefault(units, trial)
@@ -95,7 +95,7 @@ class Search:
             return same
 
         self.best = start
-        self.culprits.append(self._trials[STRATEGIES[self.plan.strategy](start.units, fails)])
+        self.culprits.append(self._trials[STRATEGIES[self.settings.strategy](start.units, fails)])
         self.best = None
 
     def _without_culprits(self, units: Units) -> Units:
@@ -110,7 +110,7 @@ class Search:
         return tuple(unit for unit in units if unit not in gone)
 
     def _look_inside(self, whole: Trial) -> None:
-        dissection, expose = self.dissection, self.plan.expose
+        dissection, expose = self.dissection, self.settings.expose
         chosen = [
             unit
             for unit in whole.units
@@ -123,18 +123,15 @@ class Search:
         is_same = dissection.cut(whole.units, chosen).outputs == whole.cut.outputs
         inside = whole if is_same else self._trial(whole.units, "values exposed", chosen)
         if inside.outputs is None:
-            reason = inside.message.partition("\n")[0]
-            self.notes.append(
-                f"Inner values could not be exposed, so only outputs were judged ({inside.kind}: {reason})."
-            )
+            self.findings.append(remark("not_exposed", kind=inside.kind, reason=inside.findings))
             return
         self.exposed = inside.judged
         self._compare_results(whole, inside)
         if self.exposing_changed_result and not whole.failed:
             return
         for judged in (each for each in inside.judged if each.failed):
-            if self.culprits and not self.plan.find_all:
-                self.notes.append("More exposed values are wrong. find_all=True, or --all, follows them too.")
+            if self.culprits and not self.settings.find_all:
+                self.findings.append(remark("more_exposed_wrong"))
                 break
             suspects = self._without_culprits(whole.units)
             if not any(judged.value in unit.outputs for unit in suspects):
@@ -145,28 +142,24 @@ class Search:
             if alone.kind == WRONG:
                 self._shrink(alone)
             elif not whole.failed:
-                self.doubts.append(
-                    f"The exposed value {judged.value} is wrong in the graph, but not when cut out."
-                )
+                self.findings.append(doubt("wrong_only_in_graph", value=judged.value))
         if self.culprits and not whole.failed:
-            self.notes.append("At the model's outputs this fault is smaller than rounding could be.")
+            self.findings.append(remark("hidden_at_outputs"))
 
     def _compare_results(self, whole: Trial, inside: Trial) -> None:
         assert whole.outputs is not None and inside.outputs is not None
         pairs = {name: (inside.outputs[name], each) for name, each in whole.outputs.items()}
         inputs = {name: self.dissection.values[name] for name in whole.cut.inputs}
+        checker = inside.checker or self.bench.checker
         moved = [
-            self.bench.judge.one(name, exposed, inputs, plain)
+            checker.one(name, exposed, inputs, plain)
             for name, (exposed, plain) in pairs.items()
             if exposed.shape == plain.shape and not compare(exposed, plain).is_exact
         ]
         self.exposing_changed_result = any(each.failed for each in moved)
         if self.exposing_changed_result:
-            size = number(max(each.rel_l2 or 0 for each in moved))
-            self.notes.append(
-                f"Exposing inner values changed the final result by {size}, more than rounding explains: "
-                "it may have undone a fusion, so those values are not the ones of your program."
-            )
+            error = max(each.rel_l2 or 0 for each in moved)
+            self.findings.append(remark("exposing_changed_result", error=error))
 
     def _try_as_exported(self) -> None:
         """Subgraphs have fixed sizes and no buffers, which could hide a fault."""
@@ -176,10 +169,7 @@ class Search:
             trial = self.bench.as_exported("as exported")
             if trial.failed:
                 self.culprits.append(trial)
-                self.notes.append(
-                    "The program fails as it was exported, but not with fixed sizes and buffers as inputs. "
-                    "The fault lies in dynamic sizes or in a buffer's initial value, and cannot be shrunk."
-                )
+                self.findings.append(remark("fails_only_as_exported"))
 
     def _can_run_as_exported(self) -> bool:
         dissection = self.dissection
@@ -205,7 +195,7 @@ class Search:
             ) from error
         self.bench.on_trial(control)
 
-    def _try_way_round(self) -> None:
+    def _try_workaround(self) -> None:
         lowering, units = self.bench.lowering, [unit for trial in self.culprits for unit in trial.units]
         partitioners = lowering.partitioners(lowering.partitioner)
         if not units or not partitioners or self.culprits[0].is_as_exported:
@@ -215,6 +205,6 @@ class Search:
         )
         purpose = "culprits kept off"
         if self._can_run_as_exported():
-            self.way_round = self.bench.as_exported(purpose, changed)
+            self.workaround = self.bench.as_exported(purpose, changed)
         else:
-            self.way_round = dataclasses.replace(self.bench, lowering=changed).trial(self.units, purpose)
+            self.workaround = dataclasses.replace(self.bench, lowering=changed).trial(self.units, purpose)

@@ -14,20 +14,22 @@ from torch.export import ExportedProgram
 
 from inspector.api.load import load
 from inspector.api.run import Run
+from inspector.backends import backend_of
+from inspector.backends.portable import PORTABLE
+from inspector.diff.input_sources import bound, samples_of
 from inspector.errors import InspectorError
-from inspector.formats.discover import open_inputs
+from inspector.findings import FilePath, remark
+from inspector.ir.control_flow import CALL_DELEGATE, COND, GRAD_MODE, MAP
 from inspector.ir.graph import ExportedGraph, Node, Ref, make_node
 from inspector.ir.origin import Origin, Origins
+from inspector.lab.calls import leaves_of
 from inspector.lab.minimizer.rebuild import Builder, lineage, root_name
 from inspector.lab.model_files import is_offered_as_exported, load_exported
 from inspector.lab.prepare import explained, prepare
-from inspector.mapping.unroll import CALL_DELEGATE, COND, MAP
+from inspector.replay.calls import Call, GraphSignatures, read_calls
 from inspector.replay.evaluate import Missing, weight_lookup
-from inspector.replay.inputs import InputMismatchError, bind_inputs, read_sources
 from inspector.replay.operators import find_operator
 from inspector.replay.quantize_ops import QUANTIZE_OPS
-
-_GRAD_MODE = "higher_order.wrap_with_set_grad_enabled"
 
 
 @dataclass(frozen=True)
@@ -59,26 +61,27 @@ def opened(model: Any) -> Any:
 
 def recorded_backend(run: Run) -> str:
     names = {each.backend for maps in run._record.maps.values() for each in maps.delegates.values()}
-    if names - {"XnnpackBackend"}:
+    choices = [backend_of(identifier).name for identifier in names] or [PORTABLE]
+    if len(choices) > 1 or choices[0] is None:
         raise InspectorError(
             f"{run._record.name} was lowered to {', '.join(sorted(names))}. Pass that backend's partitioner "
             "(--backend module:name), and a runner for the device (--run)."
         )
-    return "xnnpack" if names else "portable"
+    return choices[0]
 
 
 def subjects_of(model: Any, inputs: Any, **options: Any) -> Iterator[Subject]:
     if isinstance(model, Run):
         if given := [name for name, value in options.items() if value is not None]:
             raise InspectorError(f"{given[0]}= cannot change the graph of a record. Pass the module.")
-        for method, run in _recorded_runs(model, inputs):
-            yield _from_record(model, method, run)
+        for call in _recorded_calls(model, inputs):
+            yield _from_record(model, call)
         return
     prepared = prepare(model, inputs, **options)
     for call in prepared.calls:
         program = prepared.programs[call.method]
         labels = {node.name: Label(node.name, root_name(node)) for node in program.graph.nodes}
-        yield _subject(call.method, program, call.leaves(program), labels)
+        yield _subject(call.method, program, leaves_of(call, program), labels)
 
 
 def _subject(
@@ -104,35 +107,17 @@ def _needs_functionalizing(node: torch.fx.Node) -> bool:
     return isinstance(node.target, torch._ops.HigherOrderOperator)
 
 
-def _recorded_runs(run: Run, inputs: Any) -> list[tuple[str, Any]]:
+def _recorded_calls(run: Run, inputs: Any) -> list[Call]:
+    """The given inputs; else the captured runs or the test cases; else what export was given."""
     files, record = run._files, run._record
-    first = "forward" if "forward" in record.methods else record.methods[0]
-    given = read_sources(files.inputs if inputs is None else open_inputs(inputs))
-    if given is None and files.captured:
-        return [(each.method, each.inputs) for each in files.captured.runs]
-    if given is None and files.cases:
-        return [(each.method or first, each.inputs) for each in files.cases]
-    given = record.representative_inputs() if given is None else given
-    if given is None:
-        examples = {name: _first_graph(run, name).load_example_inputs() for name in record.methods}
-        given = {name: [each] for name, each in examples.items() if each is not None}
-    if isinstance(given, Mapping) and not given:
-        raise InspectorError(f"{record.name} holds no inputs. Pass them with --inputs, or inputs= in Python.")
-    by_method = given if isinstance(given, Mapping) and set(given) <= set(record.methods) else {first: given}
-    runs = []
-    for method, each in by_method.items():
-        several = isinstance(each, list) and each and not _fits(_first_graph(run, method), each)
-        several = several and _fits(_first_graph(run, method), each[0])
-        runs += [(method, one) for one in (each if several else [each])]
-    return runs
-
-
-def _fits(program: ExportedGraph, inputs: Any) -> bool:
-    try:
-        bind_inputs(program, inputs)
-    except InputMismatchError:
-        return False
-    return True
+    graphs = {name: _first_graph(run, name) for name in record.methods}
+    stored = files.captured.runs if files.captured else files.cases
+    calls = list(read_calls(files.inputs if inputs is None else inputs, GraphSignatures(graphs)))
+    calls = calls or [Call.of(each.inputs, each.method or "") for each in stored]
+    if not calls:
+        calls = [replace(samples_of(files, each, ())[0], method=name) for name, each in run._methods.items()]
+    first = "forward" if "forward" in graphs else next(iter(graphs))
+    return [replace(call, method=call.method or first) for call in calls]
 
 
 def _first_graph(run: Run, method: str) -> ExportedGraph:
@@ -140,14 +125,11 @@ def _first_graph(run: Run, method: str) -> ExportedGraph:
     return run._record.graph(next(iter(run._record.stage_names(method).values())))
 
 
-def _from_record(run: Run, method: str, inputs: Any) -> Subject:
-    record, program = run._record, _first_graph(run, method)
+def _from_record(run: Run, call: Call) -> Subject:
+    method, record, program = call.method, run._record, _first_graph(run, call.method)
     is_aten = "aten" in record.stage_names(method)
-    try:
-        bound = bind_inputs(program, inputs)
-    except InputMismatchError as error:
-        raise InspectorError(f"The inputs do not fit {method!r} of {record.name}: {error}.") from None
-    values = {each.name: bound[each.name] for each in program.user_inputs}
+    by_name = bound(call, program, record.name)
+    values = {each.name: by_name[each.name] for each in program.user_inputs}
     origins = Origins(aten_graph_id=record.export_graph_id)
 
     def meta_of(node: Node) -> dict[str, Any]:
@@ -179,9 +161,7 @@ def _weights(program: ExportedGraph, file: str) -> dict[str, tuple[str, torch.Te
     for holder in program.weight_names.keys() & program.graph.consumers.keys():
         tensor = lookup(holder)
         if isinstance(tensor, Missing):
-            raise InspectorError(
-                f"{file} cannot be lowered again: {tensor.reason}. Pass the model or its .pt2."
-            )
+            raise InspectorError(remark("cannot_lower_again", record=FilePath(file), reason=tensor.reason))
         is_parameter = holder.startswith("p_")
         weights[holder] = (
             program.weight_names[holder],
@@ -208,7 +188,7 @@ def _recorded_target(node: Node) -> Any:
         raise InspectorError(
             "The graph calls a module that was lowered before. Pass that module's own model."
         )
-    if node.op not in (COND, MAP, _GRAD_MODE):
+    if node.op not in (COND, MAP, GRAD_MODE):
         # This refuses every operator that a file may not name.
         function = find_operator(node.op, {})
         if node.op not in QUANTIZE_OPS and not node.op.startswith("aten."):

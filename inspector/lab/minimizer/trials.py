@@ -12,13 +12,15 @@ import torch
 from torch.export import ExportedProgram
 
 from inspector.errors import InspectorError
+from inspector.findings import Finding, Quoted, remark
 from inspector.formats.captured_runs import CapturedRun
 from inspector.lab.isolation import RunError
 from inspector.lab.lower import Lowering
 from inspector.lab.minimizer.dissection import Cut, Unit
-from inspector.lab.minimizer.judge import Judge, Judged
+from inspector.lab.minimizer.output_checker import CheckedOutput, OutputChecker
 from inspector.lab.prepare import summary, with_own_tensors
 from inspector.lab.runners import Device
+from inspector.views.wording import Wording
 
 PASS, WRONG, LOWERING_ERROR, NOT_TRIED = "pass", "wrong result", "lowering error", "not tried"
 
@@ -43,10 +45,14 @@ class Trial:
     units: tuple[Unit, ...]
     cut: Cut
     kind: str = NOT_TRIED
-    message: str = ""
+    # What went wrong.
+    findings: tuple[Finding, ...] = ()
+    # Tells one kind of error from another, since a cut can cause an error of its own.
+    error_signature: str = ""
     seconds: float = 0.0
     is_as_exported: bool = False
-    judged: list[Judged] = field(default_factory=list)
+    judged: list[CheckedOutput] = field(default_factory=list)
+    checker: OutputChecker | None = None
     program: ExportedProgram | None = None
     content: bytes | None = None
     inputs: list[Any] = field(default_factory=list)
@@ -57,21 +63,28 @@ class Trial:
         return self.kind not in (PASS, NOT_TRIED)
 
     @property
-    def worst(self) -> Judged | None:
+    def worst(self) -> CheckedOutput | None:
         return max(self.judged, key=lambda each: (each.failed, each.rel_l2 or 0), default=None)
 
     @property
-    def symptom(self) -> tuple[str, ...]:
-        """What stays the same as a failing graph shrinks. A cut can cause an error of its own."""
-        if self.kind == LOWERING_ERROR:
-            cause = self.message.rpartition("Caused by ")[2].partition("\n")[0]
-            return self.kind, re.sub(r"[^A-Za-z]", "", cause)[:48]
-        return self.kind, *re.findall(r"in operator (\S+)", self.message)[:1]
+    def symptom(self) -> tuple[str, str]:
+        """What stays the same as a failing graph shrinks."""
+        return self.kind, self.error_signature
+
+
+def _signature(error: RunError) -> str:
+    if error.kind != LOWERING_ERROR:
+        # The runtime's log names the operator that failed.
+        return "".join(re.findall(r"in operator (\S+)", str(error))[:1])
+    cause: BaseException = error
+    while cause.__cause__:
+        cause = cause.__cause__
+    return re.sub(r"[^A-Za-z]", "", type(cause).__name__ + str(cause).strip().partition("\n")[0])[:48]
 
 
 @dataclass
 class Bench:
-    judge: Judge
+    checker: OutputChecker
     lowering: Lowering
     device: Device
     accumulate: bool
@@ -80,23 +93,23 @@ class Bench:
     _earlier: dict[str, Any] = field(default_factory=dict)
 
     def trial(self, units: Sequence[Unit], purpose: str, exposed: Sequence[Unit] = ()) -> Trial:
-        dissection = self.judge.dissection
+        dissection = self.checker.dissection
         trial = Trial(purpose, tuple(units), dissection.cut(units, exposed))
         if self.accumulate and not self._compute_earlier(trial):
-            trial.message = "The device cannot compute this subgraph's inputs."
+            trial.findings = (remark("inputs_not_computed"),)
             return trial
         values = dissection.values | self._earlier
         trial.inputs = [dissection.as_on_device(values[name]) for name in trial.cut.inputs]
         try:
             trial.program = dissection.export(trial.cut)
         except Exception as error:
-            trial.message = f"The subgraph cannot be exported: {summary(error)}"
+            trial.findings = (remark("not_exported", reason=Quoted(summary(error))),)
             return trial
         return self._finish(trial, self.lowering)
 
     def as_exported(self, purpose: str, lowering: Lowering | None = None) -> Trial:
         """The user's own program, with its dynamic sizes and its buffers."""
-        dissection = self.judge.dissection
+        dissection = self.checker.dissection
         cut = Cut(list(dissection.graph.nodes), [], dissection.returned)
         trial = Trial(
             purpose, tuple(dissection.units), cut, inputs=dissection.subject.inputs, is_as_exported=True
@@ -105,7 +118,7 @@ class Bench:
         return self._finish(trial, lowering or self.lowering)
 
     def _compute_earlier(self, trial: Trial) -> bool:
-        dissection = self.judge.dissection
+        dissection = self.checker.dissection
         missing = {name for name in trial.cut.inputs if name in dissection.graph.producers} - set(
             self._earlier
         )
@@ -122,7 +135,8 @@ class Bench:
         try:
             outputs = self.run(trial, lowering)
         except RunError as error:
-            trial.kind, trial.message = error.kind, str(error)
+            trial.kind, trial.error_signature = error.kind, _signature(error)
+            trial.findings = (remark("quoted", text=Quoted(str(error))),)
         else:
             self._judge(trial, outputs)
         trial.seconds = time.perf_counter() - start
@@ -131,7 +145,7 @@ class Bench:
 
     def run(self, trial: Trial, lowering: Lowering) -> list[Any]:
         assert trial.program is not None
-        method = self.judge.dissection.subject.method
+        method = self.checker.dissection.subject.method
         try:
             result = lowering({method: with_own_tensors(trial.program)}, record=False)
         except InspectorError:
@@ -151,7 +165,7 @@ class Bench:
         return self.device.run(trial.content, [CapturedRun(method, tuple(trial.inputs))])[0]
 
     def _judge(self, trial: Trial, outputs: Sequence[Any]) -> None:
-        names, values = trial.cut.outputs, self.judge.dissection.values
+        names, values = trial.cut.outputs, self.checker.dissection.values
         if len(outputs) < len(names):
             raise InspectorError(
                 f"The runner returned {len(outputs)} outputs for {len(names)}. Return all, in order."
@@ -159,19 +173,20 @@ class Bench:
         # Inputs that a method writes to come first among its outputs.
         returned = zip(names, outputs[len(outputs) - len(names) :], strict=True)
         trial.outputs = {name: each for name, each in returned if isinstance(values.get(name), torch.Tensor)}
+        checker = trial.checker = self.checker.for_program(trial.content or b"")
         if self.accumulate:
             self._earlier |= {name: each for name, each in trial.outputs.items() if name not in self._earlier}
-            trial.judged = [self.judge.one(name, each, {}) for name, each in trial.outputs.items()]
+            trial.judged = [checker.one(name, each, {}) for name, each in trial.outputs.items()]
         else:
-            trial.judged = self.judge.own_errors(trial.outputs, trial.cut.inputs)
+            trial.judged = checker.own_errors(trial.outputs, trial.cut.inputs)
         worst = trial.worst
         unjudged = next((each for each in trial.judged if each.rel_l2 is None), None)
         trial.kind = WRONG if worst and worst.failed else NOT_TRIED if unjudged else PASS
         reason = worst if trial.failed else unjudged
-        trial.message = (reason.finding or "") if reason else ""
+        trial.findings = reason.findings if reason else ()
 
     def subgraph(self, trial: Trial) -> Subgraph:
-        dissection = self.judge.dissection
+        dissection = self.checker.dissection
 
         def copies(names: Sequence[str], values: Mapping[str, Any]) -> list[Any]:
             return [dissection.as_on_device(values[name]) for name in names if name in values]
@@ -179,7 +194,7 @@ class Bench:
         return Subgraph(
             dissection.names(trial.units),
             trial.kind,
-            trial.message,
+            Wording().paragraph(trial.findings) or "",
             trial.program,
             trial.inputs,
             copies(trial.cut.inputs, dissection.values) or trial.inputs,

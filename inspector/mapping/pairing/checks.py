@@ -1,16 +1,17 @@
-"""What pairing hands to the diagnosis: logged tensors, their values, and the nodes between them."""
+"""What pairing hands to the diff: logged tensors, their values, and the nodes between them."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from inspector.findings import Finding, remark
 from inspector.formats.etdump import LoggedTensor
 from inspector.ir.graph import Node
 
 EXACT = "exact"
 BY_VALUE = "by value"
 UNPAIRED = "unpaired"
-GUESSED_PARTITION = "the files leave open which nodes this partition holds"
+GUESSED_PARTITION = remark("guessed_partition")
 
 
 @dataclass(eq=False)
@@ -23,7 +24,7 @@ class Logged:
     backend: str
     value: str | None
     # Why it is unpaired, or why a difference here would prove nothing.
-    doubt: str | None = None
+    doubt: Finding | None = None
     # The backend's name for a tensor from inside a partition.
     identifier: str | None = None
     # Results whose values structure cannot tell apart, this one included.

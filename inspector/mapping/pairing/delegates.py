@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from inspector.backends.portable import PORTABLE
+from inspector.findings import remark
 from inspector.formats.etdump import DebugEvent, LoggedTensor
 from inspector.mapping.boundary import align, input_count
 from inspector.mapping.instructions import nodes_by_identifier
-from inspector.mapping.method import PORTABLE
 from inspector.mapping.pairing.checks import GUESSED_PARTITION, Logged
 from inspector.mapping.pairing.delegate_order import settle_lookalikes
 from inspector.mapping.pairing.ledger import Ledger, shown, tensors_of
@@ -24,7 +25,7 @@ def pair_delegate(ledger: Ledger, position: int, tensors: list[LoggedTensor]) ->
             index,
             step.backend or PORTABLE,
             value,
-            guess if value else f"no value that leaves the partition is {shown(tensor)}",
+            guess if value else remark("no_such_partition_output", tensor=shown(tensor)),
         )
         for index, (tensor, value) in enumerate(zip(tensors[split:], values, strict=True))
     ]
@@ -60,9 +61,9 @@ def pair_inner(ledger: Ledger, position: int, event: DebugEvent) -> None:
             and ("float" in tensor.dtype) == ("float" in ledger.graph.tensors[value].dtype)
         ]
         fresh = [value for value in fitting if value not in ledger.logged] or fitting
-        doubt = "the backend's identifier covers several values of this shape" if len(fitting) > 1 else None
+        doubt = remark("ambiguous_identifier") if len(fitting) > 1 else None
         if not fresh:
-            doubt = f"the delegate map has no value of {shown(tensor)} under the identifier {name!r}"
+            doubt = remark("unmapped_identifier", tensor=shown(tensor), identifier=name)
         value = fresh[0] if fresh else None
         free = [other for other in free if other != value]
         results.append(Logged(tensor, step.instruction, index, step.backend or PORTABLE, value, doubt, name))

@@ -8,11 +8,11 @@ from inspector.errors import InspectorError
 from inspector.formats.etdump import Block, Dump
 from inspector.formats.etrecord import Record
 from inspector.formats.program import Program
+from inspector.ir.control_flow import COND, MAP
 from inspector.mapping.method import Method
 from inspector.mapping.pairing.run import pair_run
 from inspector.mapping.program_flow import event_name
 from inspector.mapping.steps import DELEGATE_CALL, PRIMITIVE, kernel_base
-from inspector.mapping.unroll import COND, MAP
 
 _RUNS_LOOKED_AT = 16
 _REMEDY = "Pass the record that was written with the .pte that ran."

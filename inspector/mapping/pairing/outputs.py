@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from inspector.findings import remark
 from inspector.formats.etdump import DebugEvent, LoggedTensor
 from inspector.ir.graph import Ref
 from inspector.mapping.pairing.checks import Logged
@@ -28,7 +29,11 @@ def pair_outputs(ledger: Ledger, events: list[DebugEvent]) -> None:
             )
             meta = ledger.graph.tensors.get(value or "")
             fits = meta is not None and meta.admits(tensor.dtype, tensor.sizes)
-            doubt = None if fits else f"output {index} is {shown(tensor)}, and the graph returns {meta} there"
+            doubt = (
+                None
+                if fits
+                else remark("other_output", index=index, tensor=shown(tensor), expected=str(meta))
+            )
             results.append(Logged(tensor, None, index, "output", value if fits else None, doubt))
     # A graph can return one value twice, and a check holds a value once.
     while results:

@@ -19,6 +19,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
+from pathlib import PureWindowsPath
 from typing import Any, Literal
 
 from inspector.findings import FilePath, Finding, Quoted, SourceLine, Value
@@ -54,16 +55,23 @@ class Wording(string.Formatter):
     place: Literal["terminal", "python", "file"] = "file"
     values: bool = True
     source: bool = True
+    # False shortens each path to its last part.
+    folders: bool = True
 
     def clause(self, finding: Finding) -> str:
-        return self.vformat(templates()[finding.code], (), dict(finding.data))
+        return self.vformat(templates()[finding.code], (), {"subject": "The device", **dict(finding.data)})
 
     def sentence(self, finding: Finding) -> str:
         text = self.clause(finding)
-        # A name keeps its case.
-        if not templates()[finding.code].startswith("{"):
+        if self._starts_with_word(finding):
             text = text[0].upper() + text[1:]
         return text if text.endswith(".") else text + "."
+
+    def _starts_with_word(self, finding: Finding) -> bool:
+        """A name keeps its case."""
+        literal, field, _, _ = next(iter(self.parse(templates()[finding.code])))
+        first = dict(finding.data).get(field or "")
+        return bool(literal) or (isinstance(first, Finding) and self._starts_with_word(first))
 
     def paragraph(self, findings: Sequence[Finding]) -> str | None:
         return " ".join(map(self.sentence, findings)) or None
@@ -82,7 +90,9 @@ class Wording(string.Formatter):
             case Value():
                 return format(value.number, format_spec or ".4g") if self.values else HIDDEN
             case FilePath(text) | SourceLine(text):
-                return text if self.source else HIDDEN
+                return HIDDEN if not self.source else text if self.folders else PureWindowsPath(text).name
+            case str():
+                return value
             case Quoted(text):
                 return text if self.source and self.values else HIDDEN
             case tuple():

@@ -7,14 +7,14 @@ branches can run in either order, so an event may be left with several candidate
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from inspector.backends.record import InferredNodes
 from inspector.ir.graph import Node
-from inspector.mapping.instructions import InstructionInfo
-from inspector.mapping.method import Method
-from inspector.profile.backends import XNNPACK_EVENT
-from inspector.profile.places import Place, place_of
+
+_EVENT = re.compile(r"(?P<operator>[A-Z][\w ]*?)(?: \((?P<layout>[^)]*)\))?(?: \w+)? #\d+")
 
 Family = dict[str, frozenset[str]]
 
@@ -63,13 +63,11 @@ _CLAMPS = frozenset({"relu", "hardtanh"})
 
 
 def operator_of(event: str) -> str | None:
-    found = XNNPACK_EVENT.fullmatch(event)
+    found = _EVENT.fullmatch(event)
     return found["operator"] if found else None
 
 
-def tie_events(events: Sequence[str], method: Method, partition: InstructionInfo) -> dict[int, Place]:
-    """The place of each event that can be tied, by its index. `events` are in the order they ran."""
-    members = partition.nodes
+def infer_nodes(events: Sequence[str], members: Sequence[Node]) -> dict[int, InferredNodes]:
     operators = [(operator_of(event) or "").lower() for event in events]
     users: dict[str, list[Node]] = defaultdict(list)
     for member in members:
@@ -90,8 +88,7 @@ def tie_events(events: Sequence[str], method: Method, partition: InstructionInfo
         ]
         for index, found in zip(indices, candidates, strict=True) if all(candidates) else ():
             fused = _fused(found[0], users, clamps_fused) if len(found) == 1 else []
-            pairing = "inferred" if len(found) == 1 else f"inferred, one of {len(found)}"
-            tied[index] = place_of(method, found, partition.backend, pairing, fused)
+            tied[index] = InferredNodes(found, fused)
     return tied
 
 

@@ -1,4 +1,4 @@
-"""Judges one run: settles where it started from, then walks it."""
+"""Checks one run: settles where it started from, then walks it."""
 
 from __future__ import annotations
 
@@ -7,18 +7,18 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from inspector.diff import state
-from inspector.diff.candidates import Candidate, Trust
-from inspector.diff.checks import replay_checks
-from inspector.diff.explanations import Explanation, explanations
-from inspector.diff.judge import Judge
-from inspector.diff.judgment import Judgment
-from inspector.diff.options import Options
-from inspector.diff.probe import NO_INPUTS, Prober, is_equal
+from inspector.diff.checked_tensor import CheckedTensor
+from inspector.diff.input_sources import Candidate, Trust
+from inspector.diff.probe import NO_INPUTS, Prober
+from inspector.diff.start_guesses import StartGuess, start_guesses
 from inspector.diff.state import Buffers
 from inspector.diff.swapped_outputs import undo_swaps
+from inspector.diff.tensor_checker import TensorChecker
 from inspector.diff.walk import Start
-from inspector.ir.graph import refs_in
+from inspector.findings import Cause, Finding, Severity, doubt, fault, remark
 from inspector.mapping.pairing.checks import Check
+from inspector.mapping.pairing.run import PairedRun
+from inspector.numerics.metrics import is_equal
 from inspector.progress import with_progress
 
 # A first result this near to the reference, or this parallel to it, did not come from unrelated inputs.
@@ -29,23 +29,24 @@ _SHAPE_ONLY = ("sym_size", "sym_numel", "full_like", "zeros_like", "ones_like", 
 
 
 @dataclass(eq=False)
-class JudgedRun:
+class CheckedRun:
     number: int
     prober: Prober
     start: Start
-    origin: str
+    origin: Finding
     # `None` where the device turned out to have run other inputs.
     candidate: Candidate | None
-    judgments: list[Judgment] = field(default_factory=list)
+    tensors: list[CheckedTensor] = field(default_factory=list)
     # Inputs and buffers that were wrong on the device before any node ran.
     tainted: set[str] = field(default_factory=set)
-    notes: list[str] = field(default_factory=list)
-    # Confirmed reasons for a wrong result that no node is to blame for, and reasons to withhold a verdict.
-    faults: list[str] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
     # What the graph returns, by value: on the device, and in the reference.
     device_results: dict[str, Any] = field(default_factory=dict)
     reference_results: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def paired(self) -> PairedRun:
+        return self.prober.paired
 
 
 def buffer_start(prober: Prober, buffers: Buffers) -> Start:
@@ -58,11 +59,9 @@ def buffer_start(prober: Prober, buffers: Buffers) -> Start:
     )
 
 
-class RunJudge:
-    def __init__(
-        self, number: int, prober: Prober, candidate: Candidate | None, buffers: Buffers, options: Options
-    ) -> None:
-        self._method, self._buffers, self._options = prober.paired.method, buffers, options
+class RunChecker:
+    def __init__(self, number: int, prober: Prober, candidate: Candidate | None, buffers: Buffers) -> None:
+        self._method, self._buffers = prober.paired.method, buffers
         unknown = {
             each.name: each.constant if each.is_constant else NO_INPUTS
             for each in self._method.program.user_inputs
@@ -70,24 +69,26 @@ class RunJudge:
         inputs = dict(candidate.values) if candidate else unknown
         stored = buffer_start(prober, buffers)
         start = Start({**stored.own, **inputs}, {**stored.reference, **inputs})
-        self._run = JudgedRun(number, prober, start, candidate.origin if candidate else "none", candidate)
+        self._run = CheckedRun(
+            number, prober, start, candidate.origin if candidate else remark("no_origin"), candidate
+        )
         self._run.tainted = {holder for holder, each in buffers.carried(self._method).items() if each.tainted}
         self._inputs = set(inputs)
 
-    def judge(self) -> JudgedRun:
+    def check(self) -> CheckedRun:
         run = self._run
         logged = run.prober.logged_start(run.start.own)
         self._follow_logged(
             {name: tensor for name, tensor in logged.items() if not is_equal(tensor, run.start.own[name])}
         )
         self._walk()
-        if undo_swaps(run.prober, run.start, run.judgments):
+        if undo_swaps(run.prober, run.start, run.tensors):
             self._walk()
         explained: set[str] = set(logged)
         while suspects := [
             holder for holder in run.start.own if holder not in explained and self._all_readers_differ(holder)
         ]:
-            found = next(filter(self._is_confirmed, self._explanations(suspects)), None)
+            found = next(filter(self._is_confirmed, self._guesses(suspects)), None)
             if found is None:
                 self._withhold_blame(suspects)
                 break
@@ -99,77 +100,71 @@ class RunJudge:
     def _walk(self) -> None:
         run = self._run
         walk = run.prober.walk(run.start)
-        judge = Judge(walk, self._options)
+        checker = TensorChecker(walk, run.prober.options)
         checks = with_progress(walk.paired.checks, f"Replaying run {run.number}")
-        run.judgments = [
-            each for step in replay_checks(walk, self._options, checks) for each in judge.judge(*step)
-        ]
-        run.device_results, run.reference_results = walk.final_values(refs_in(walk.graph.outputs))
+        run.tensors = [each for step in walk.steps(checks) for each in checker.check(step)]
+        run.device_results, run.reference_results = walk.final_values()
 
-    def _explanations(self, holders: Sequence[str]) -> Iterable[Explanation]:
-        return explanations(self._method, self._buffers, self._run.start.own, holders)
+    def _guesses(self, holders: Sequence[str]) -> Iterable[StartGuess]:
+        return start_guesses(self._method, self._buffers, self._run.start.own, holders)
 
-    def _is_confirmed(self, explanation: Explanation) -> bool:
+    def _is_confirmed(self, guess: StartGuess) -> bool:
         run = self._run
-        if all(is_equal(value, run.start.own[name]) for name, value in explanation.values.items()):
+        if all(is_equal(value, run.start.own[name]) for name, value in guess.values.items()):
             return False
-        errors = run.prober.errors({**run.start.own, **explanation.values}, explanation.values)
-        before = run.prober.errors(run.start.own, explanation.values)
+        errors = run.prober.errors({**run.start.own, **guess.values}, guess.values)
+        before = run.prober.errors(run.start.own, guess.values)
         return bool(errors) and max(errors) < _CONFIRMED * min(max(before, default=0), 1.0)
 
-    def _accept(self, explanation: Explanation) -> None:
+    def _accept(self, guess: StartGuess) -> None:
         run = self._run
-        reference = (
-            run.start.reference if explanation.is_fault else {**run.start.reference, **explanation.values}
-        )
-        run.start = Start({**run.start.own, **explanation.values}, reference)
-        (run.faults if explanation.is_fault else run.notes).append(explanation.text)
-        run.tainted = (
-            run.tainted | set(explanation.values)
-            if explanation.is_fault
-            else run.tainted - set(explanation.values)
-        )
+        run.findings.append(guess.finding)
+        own, reference = {**run.start.own, **guess.values}, run.start.reference
+        if guess.finding.severity is Severity.FAULT:
+            run.start, run.tainted = Start(own, reference), run.tainted | set(guess.values)
+        else:
+            # The device did nothing wrong, so the reference follows it.
+            run.start, run.tainted = (
+                Start(own, {**reference, **guess.values}),
+                run.tainted - set(guess.values),
+            )
 
     def _follow_logged(self, logged: dict[str, Any]) -> None:
         """`logged` holds what delegates logged of inputs and buffers, where that is not what was expected."""
         run = self._run
-        for explanation in list(self._explanations(list(logged))):
-            if all(
-                name in logged and is_equal(value, logged[name]) for name, value in explanation.values.items()
-            ):
-                self._accept(explanation)
-                logged = {name: tensor for name, tensor in logged.items() if name not in explanation.values}
+        for guess in list(self._guesses(list(logged))):
+            if all(name in logged and is_equal(value, logged[name]) for name, value in guess.values.items()):
+                self._accept(guess)
+                logged = {name: tensor for name, tensor in logged.items() if name not in guess.values}
         inputs = {name: tensor for name, tensor in logged.items() if name in self._inputs}
         run.start = Start({**run.start.own, **logged}, {**run.start.reference, **inputs})
         if inputs:
             if run.candidate is not None:
-                run.notes.append(
-                    f"The device ran other values of {', '.join(inputs)} than {run.origin}. The logged "
-                    "ones are used."
-                )
+                other = remark("other_logged_inputs", names=tuple(inputs), origin=run.origin)
+                run.findings.append(other.about(names=inputs))
             rest = self._inputs - set(inputs) if run.candidate else ()
-            run.origin = "logged by the device" + (f", and {run.origin}" if rest else "")
+            run.origin = remark("partly_logged_inputs", rest=run.origin) if rest else remark("logged_inputs")
             run.candidate = None
         if stored := [name for name in logged if name not in inputs]:
             run.tainted.update(stored)
             self._report_buffers(stored)
 
-    def _readers(self, holder: str) -> dict[Check, list[Judgment]]:
-        readers: dict[Check, list[Judgment]] = {}
-        for judgment in self._run.judgments:
-            if holder in judgment.check.leaves:
-                readers.setdefault(judgment.check, []).append(judgment)
+    def _readers(self, holder: str) -> dict[Check, list[CheckedTensor]]:
+        readers: dict[Check, list[CheckedTensor]] = {}
+        for tensor in self._run.tensors:
+            if holder in tensor.check.leaves:
+                readers.setdefault(tensor.check, []).append(tensor)
         return readers
 
     def _all_readers_differ(self, holder: str) -> bool:
         failed = False
-        for check, judgments in self._readers(holder).items():
+        for check, tensors in self._readers(holder).items():
             reads_values = any(
                 holder in node.inputs and node.base_op not in _SHAPE_ONLY for node in check.cone
             )
-            if any(each.failed for each in judgments):
+            if any(each.failed for each in tensors):
                 failed = True
-            elif reads_values and any(each.informative and each.own for each in judgments):
+            elif reads_values and any(each.informative and each.own for each in tensors):
                 return False
         return failed
 
@@ -177,25 +172,18 @@ class RunJudge:
         run = self._run
         trust = run.candidate.trust if run.candidate else Trust.RECORDED
         for holder in holders:
-            failed = [
-                each for judgments in self._readers(holder).values() for each in judgments if each.failed
-            ]
+            failed = [each for tensors in self._readers(holder).values() for each in tensors if each.failed]
             resembles = all(
                 each.own and (each.own.rel_l2 < _RESEMBLING_ERROR or each.own.cosine > _RESEMBLING_COSINE)
                 for each in failed
             )
             if holder in self._inputs:
                 if trust is Trust.GIVEN and not resembles:
-                    run.notes.append(
-                        f"Every node that reads the input {holder} differs widely. They are to blame only if "
-                        f"the device did run {run.origin}."
-                    )
+                    run.findings.append(remark("readers_differ_widely", name=holder, origin=run.origin))
                 if trust is Trust.GIVEN or (trust is Trust.LISTED and resembles):
                     continue
-                run.doubts.append(
-                    f"Every node that reads the input {holder} differs. Either the device ran other inputs "
-                    f"than {run.origin}, or those nodes are wrong. Pass --inputs, or inputs= in Python, to "
-                    "settle it."
+                run.findings.append(
+                    doubt("unsure_inputs", name=holder, origin=run.origin).about(names=[holder])
                 )
                 run.candidate = None
             elif self._is_vouched_for(holder):
@@ -203,7 +191,7 @@ class RunJudge:
             else:
                 self._report_buffers([holder])
             for each in failed:
-                each.excuse = f"the device may have had other values in {holder}"
+                each.excuse(remark("other_start", name=holder))
 
     def _is_vouched_for(self, holder: str) -> bool:
         """The same method wrote the buffer in the run before, and no other could have touched it."""
@@ -212,19 +200,11 @@ class RunJudge:
 
     def _report_buffers(self, holders: Sequence[str]) -> None:
         run, method = self._run, self._method
-        carried, label = self._buffers.carried(method), state.names_of(method, holders)
+        carried = self._buffers.carried(method)
         if all(holder not in carried and state.loses_initial_value(method, holder) for holder in holders):
-            run.faults.append(
-                f"The device did not start with the initial value of {label}. {state.INITIALIZE_REMEDY}"
-            )
-        elif all(
-            holder in carried and state.is_cut_off_from(carried[holder].writer, method, holder)
-            for holder in holders
-        ):
-            run.faults.append(state.unshared_text(method, carried[holders[0]].writer, holders))
+            found = state.about_buffers(fault("lost_initial_value", Cause.STATE), method, holders)
+        elif all(h in carried and state.is_cut_off_from(carried[h].writer, method, h) for h in holders):
+            found = state.unshared(method, carried[holders[0]].writer, holders)
         else:
-            run.doubts.append(
-                f"The device seems to have had other values in {label} than the runs in this dump left "
-                "there. It may have run before the dump began, left the buffer uninitialized, or let "
-                "another method overwrite it; or the nodes that read it are wrong."
-            )
+            found = state.about_buffers(doubt("unsure_buffer"), method, holders)
+        run.findings.append(found)

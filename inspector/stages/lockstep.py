@@ -7,17 +7,19 @@ cannot grow. A value that differs is carried on, since a later node may cancel t
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
 from inspector.ir.graph import ExportedGraph, Node
-from inspector.numerics.allowance import Allowance, Compared, Floor, measure
-from inspector.numerics.fault_forms import describe_fault
+from inspector.numerics.allowance import Allowance, Floor, floor_allowance
+from inspector.numerics.judgment import Expectation, Judgment, judge
 from inspector.numerics.metrics import Metrics, compare
-from inspector.replay.evaluate import Evaluator, Interceptor
+from inspector.numerics.replay import replay_of, strict
+from inspector.numerics.ties import picks_positions
+from inspector.replay.evaluate import Evaluator
 from inspector.replay.from_torch import tensor_lookup
 from inspector.stages.pairs import Pairs
 
@@ -36,7 +38,7 @@ def input_dependent(program: ExportedGraph) -> set[str]:
     return found
 
 
-class Replay:
+class GraphValues:
     """Values of one graph. One that is not held, such as a weight, is loaded or computed on request."""
 
     def __init__(self, program: ExportedGraph, inputs: Mapping[str, Any], evaluator: Evaluator) -> None:
@@ -56,7 +58,7 @@ class Replay:
         sizes = [math.prod(size or 1 for size in meta.sizes) for meta in metas if meta]
         return bool(self.varying.intersection(node.inputs)) or max(sizes, default=0) <= _MAX_CONSTANT
 
-    def run(self) -> Replay:
+    def run(self) -> GraphValues:
         for node in filter(self.is_worth_holding, self.graph.nodes):
             self.values.update(zip(node.outputs, self.evaluator.node(node, self), strict=True))
         return self
@@ -68,9 +70,7 @@ class Difference:
 
     value: str
     expected: str
-    error: Metrics
-    allowance: float
-    finding: str | None
+    judgment: Judgment
 
 
 @dataclass(frozen=True)
@@ -81,9 +81,16 @@ class _Drift:
     # The relative error of the nearest value before it that differed.
     error: float | None = None
 
+    @property
+    def floor(self) -> float:
+        # Both graphs round.
+        return 2 * math.sqrt(self.squared_floor)
 
-class Walk:
-    def __init__(self, before: Replay, after: Replay, pairs: Pairs, outputs: Mapping[str, str]) -> None:
+
+class Lockstep:
+    def __init__(
+        self, before: GraphValues, after: GraphValues, pairs: Pairs, outputs: Mapping[str, str]
+    ) -> None:
         self.before, self.after, self._pairs, self._outputs = before, after, pairs, outputs
         # Values of the later graph that agree or were overruled, and values of the earlier one that were met.
         self.settled: set[str] = set()
@@ -106,7 +113,7 @@ class Walk:
             filter(after.is_worth_holding, after.graph.cone(self._outputs, self.settled.__contains__))
         )
         for node in nodes:
-            floor = Floor()
+            floor = Floor(strict)
             results = after.evaluator.node(node, after, floor)
             earlier = [drifts[name] for name in node.inputs if name in drifts]
             drift = _Drift(
@@ -116,10 +123,10 @@ class Walk:
             for name, result in zip(node.outputs, results, strict=True):
                 if name not in self.settled:
                     after.values[name] = result
-                    if left := self._judge(node, name, result, drift):
+                    if left := self._check(node, name, result, drift):
                         drifts[name] = left
 
-    def _judge(self, node: Node, name: str, result: Any, drift: _Drift) -> _Drift | None:
+    def _check(self, node: Node, name: str, result: Any, drift: _Drift) -> _Drift | None:
         """None where the value agrees."""
         if not isinstance(result, torch.Tensor):
             return drift
@@ -131,8 +138,13 @@ class Walk:
         }
         expected = min(errors, key=lambda each: errors[each].rel_l2, default=None)
         if expected is not None:
-            agrees, allowance = self._agrees(name, expected, errors[expected], drift)
-            if agrees:
+            is_fresh = _is_fresh(errors[expected], drift)
+            judgment = Judgment(True, errors[expected])
+            if is_fresh or name in self._outputs:
+                judgment = judge(
+                    result, self._expectation(name, expected, drift, is_fresh), error=judgment.error
+                )
+            if not judgment.failed:
                 self._settle(name, expected)
                 return None
         if name not in self._outputs or drift.error is None:
@@ -144,11 +156,8 @@ class Walk:
                 return None
         if expected is None:
             return drift
-        error = errors[expected]
-        is_first = drift.error is None and not error.mismatched
-        finding = describe_fault(result, known[expected]) if is_first else None
-        self.differences[name] = Difference(name, expected, error, error.relative(allowance.norm), finding)
-        return _Drift(drift.squared_floor, error.rel_l2)
+        self.differences[name] = Difference(name, expected, judgment)
+        return _Drift(drift.squared_floor, errors[expected].rel_l2)
 
     def _settle(self, name: str, expected: str) -> None:
         mine, theirs = self.after.values[name], self.before.values[expected]
@@ -159,19 +168,24 @@ class Walk:
         self.settled.add(name)
         self.met.add(expected)
 
-    def _agrees(self, name: str, expected: str, error: Metrics, drift: _Drift) -> tuple[bool, Allowance]:
-        allowance = _floor(drift, error)
-        is_fresh = drift.error is None or error.rel_l2 < _CANCELED * drift.error
-        if allowance.admits(error):
-            return is_fresh or name in self._outputs, allowance
-        if is_fresh:
-            spreads = (
-                _spread(self.after, name, self.settled.__contains__),
-                _spread(self.before, expected, lambda each: each != expected and each in self.met),
-            )
-            both = Allowance(sum(each.norm for each in spreads), sum(each.peak for each in spreads))
-            allowance = allowance.widened(both)
-        return allowance.admits(error), allowance
+    def _expectation(self, name: str, expected: str, drift: _Drift, is_fresh: bool) -> Expectation:
+        """Both graphs round, so their allowances add up. An inherited difference is not measured."""
+
+        def sides() -> Iterator[Expectation]:
+            for side, value, known in ((self.after, name, self.settled), (self.before, expected, self.met)):
+                yield replay_of(side.graph, value, known.__contains__, side, side.evaluator).expectation(
+                    value
+                )
+
+        def measure(actual: torch.Tensor) -> Allowance:
+            limits = [_own_limits(each) for each in sides()] if is_fresh else []
+            return Allowance(sum(each.norm for each in limits), sum(each.peak for each in limits))
+
+        def is_tie(actual: torch.Tensor) -> bool:
+            node = self.before.graph.producers.get(expected)
+            return node is not None and picks_positions(node) and list(sides())[1].is_tie(actual)
+
+        return Expectation(self.before.values[expected], drift.floor, measure, is_tie=is_tie)
 
     def _equal_values(self, name: str, result: torch.Tensor, drift: _Drift) -> list[str]:
         """Values of the earlier graph that this one is, wherever they stand."""
@@ -190,8 +204,7 @@ class Walk:
         return [
             other
             for other, error in errors.items()
-            if _floor(drift, error).admits(error)
-            and (drift.error is None or error.rel_l2 < _CANCELED * drift.error)
+            if floor_allowance(drift.floor, error).admits(error) and _is_fresh(error, drift)
         ]
 
 
@@ -206,21 +219,15 @@ def _probe(tensor: torch.Tensor) -> torch.Tensor:
     return (picked.abs() if picked.is_complex() else picked).double().nan_to_num(0, 0, 0)
 
 
-def _floor(drift: _Drift, error: Metrics) -> Allowance:
-    # Both graphs round.
-    return Floor(_squares=4 * drift.squared_floor).allowance(error)
-
-
-def _spread(replay: Replay, name: str, is_known: Callable[[str], bool]) -> Allowance:
-    """How far rounding alone moves a value, from the known ones before it."""
-    nodes = replay.graph.cone([name], is_known)
-
-    def again(intercept: Interceptor) -> dict[str, Any]:
-        return replay.evaluator.nodes(nodes, replay, [name], intercept)
-
-    floor = Floor()
-    plain = again(floor)[name]
-    if not isinstance(plain, torch.Tensor):
+def _own_limits(side: Expectation) -> Allowance:
+    if not isinstance(side.value, torch.Tensor):
         return Allowance(0.0, 0.0)
-    measured = measure(again, {name: Compared(plain, plain, None)}, floor, in_delegate=False)[name]
-    return floor.allowance(compare(torch.zeros_like(plain), plain)).widened(measured)
+    real = side.real(side.value)
+    limits = floor_allowance(side.floor, compare(torch.zeros_like(real), real)).widened(side.measure(real))
+    # Stages compare a quantized tensor's integers.
+    unit = side.grid.scale if side.grid and not side.value.is_floating_point() else 1.0
+    return Allowance(limits.norm / unit, limits.peak / unit)
+
+
+def _is_fresh(error: Metrics, drift: _Drift) -> bool:
+    return drift.error is None or error.rel_l2 < _CANCELED * drift.error

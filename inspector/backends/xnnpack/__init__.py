@@ -1,0 +1,35 @@
+"""XNNPACK, the CPU backend."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from inspector.backends.record import Backend, InnerEvent, Kernel, Numerics, Reading, plain_reading
+from inspector.backends.xnnpack import events, lowering
+from inspector.ir.graph import Graph, Node
+
+
+def _kernel_for(graph: Graph, node: Node) -> Kernel | None:
+    from inspector.backends.xnnpack.kernels import kernel_for
+
+    return kernel_for(graph, node)
+
+
+def _recognizes(event: InnerEvent) -> bool:
+    return events.operator_of(event.name) is not None and not event.starts_at_zero
+
+
+BACKEND = Backend(
+    "XnnpackBackend",
+    Numerics(narrower=(), fixed_point=True, kernel_for=_kernel_for),
+    recognizes=_recognizes,
+    read_event=lambda event: Reading("end to end", None) if _recognizes(event) else plain_reading(event),
+    operator_of=lambda name: events.operator_of(name) or name,
+    infer_nodes=events.infer_nodes,
+    name="xnnpack",
+    partitioners=lowering.partitioners,
+    quantizers={
+        "int8": partial(lowering.quantizer, is_dynamic=False),
+        "int8-dynamic": partial(lowering.quantizer, is_dynamic=True),
+    },
+)

@@ -1,0 +1,41 @@
+"""What was found about one logged tensor."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+from inspector.diff.nonfinite import FirstNonfinite
+from inspector.findings import Finding
+from inspector.ir.graph import Node
+from inspector.mapping.pairing.checks import Check, Logged
+from inspector.numerics.judgment import Judgment
+from inspector.numerics.metrics import Metrics
+
+
+@dataclass(eq=False)
+class CheckedTensor:
+    check: Check
+    result: Logged
+    # All that the instruction computes on the way to the tensor.
+    nodes: list[Node]
+    judgment: Judgment
+    accumulated: Metrics | None = None
+    max_steps: float | None = None
+    # Counted here only where there is no reference.
+    nonfinite: int | None = None
+    # False where agreement says little about the inputs: masks, and tensors of one value.
+    informative: bool = True
+    has_tolerance: bool = False
+    first_nonfinite: list[FirstNonfinite] = field(default_factory=list)
+    custom: dict[str, float | None] = field(default_factory=dict)
+
+    @property
+    def own(self) -> Metrics | None:
+        return self.judgment.error
+
+    @property
+    def failed(self) -> bool:
+        return self.judgment.failed
+
+    def excuse(self, reason: Finding | None) -> None:
+        self.judgment = replace(self.judgment, excuse=reason)

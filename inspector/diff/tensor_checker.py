@@ -1,0 +1,129 @@
+"""Judges each logged tensor against its own replay, and measures its accumulated error."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from inspector.diff.checked_tensor import CheckedTensor
+from inspector.diff.nonfinite import KINDS, find_first
+from inspector.diff.options import Options, names_of, select
+from inspector.diff.walk import Replayed, Walk
+from inspector.findings import remark
+from inspector.ir.graph import Node
+from inspector.mapping.pairing.checks import Check, Logged
+from inspector.numerics.judgment import Expectation, Judgment, judge
+from inspector.numerics.metrics import comparable, compare, is_equal
+
+# Two outputs are swapped when each is this much nearer to the other's reference than to its own.
+_SWAPPED = 1e-3
+
+
+class TensorChecker:
+    def __init__(self, walk: Walk, options: Options) -> None:
+        self._walk = walk
+        self._options = options
+        self._kinds_to_find = list(KINDS)
+
+    def check(self, replayed: Replayed) -> list[CheckedTensor]:
+        tensors = [self._check_one(replayed, result) for result in replayed.check.results]
+        if failed := [each for each in tensors if each.failed and each.own and not each.has_tolerance]:
+            _name_swaps(replayed, failed)
+            self._excuse_changed_inputs(replayed, failed)
+        return tensors
+
+    def _check_one(self, replayed: Replayed, result: Logged) -> CheckedTensor:
+        check, device = replayed.check, replayed.devices[result]
+        tensor = CheckedTensor(check, result, self._nodes_of(check, result), Judgment(excuse=result.doubt))
+        tensor.custom = {prefix + name: None for name in self._options.metrics for prefix in ("", "own_")}
+        if result.value is not None:
+            self._judge(
+                tensor, device, replayed.own.expectation(result.value), replayed.reference[result.value]
+            )
+        if tensor.own is None:
+            tensor.nonfinite = compare(device, device).nonfinite if comparable(device, device) else None
+        elif tensor.own.nonfinite or tensor.own.reference_nonfinite:
+            self._find_first_nonfinite(tensor, replayed)
+        return tensor
+
+    def _judge(self, tensor: CheckedTensor, device: Any, own: Expectation, reference: Any) -> None:
+        if comparable(device, reference):
+            tensor.accumulated = compare(own.real(device), own.real(reference))
+            self._add_custom(tensor, "", own.real(device), own.real(reference))
+        tolerance = self._select(self._options.tolerance, tensor)
+        tensor.has_tolerance = tolerance is not None
+        tensor.judgment = judge(
+            device, own, tolerance, tensor.accumulated if own.value is reference else None
+        )
+        if tensor.own is not None:
+            tensor.max_steps = tensor.own.max_abs / own.grid.scale if own.grid else None
+            reads_start = self._walk.reads_start(tensor.check)
+            tensor.informative = reads_start and device.dtype != torch.bool and _varies(device)
+            self._add_custom(tensor, "own_", own.real(device), own.real(own.value))
+
+    def _nodes_of(self, check: Check, result: Logged) -> list[Node]:
+        graph = self._walk.graph
+        if result.value is None or len(check.members) == 1:
+            return sorted(check.members, key=graph.order.__getitem__)
+        upstream = graph.cone([result.value], set(check.leaves).__contains__)
+        if check.is_program_output:
+            placed = any(node in self._walk.paired.placement.position_of for node in upstream)
+            return upstream if placed else []
+        producer = graph.producers.get(result.value)
+        return [node for node in upstream if node in check.members] or ([producer] if producer else [])
+
+    def _find_first_nonfinite(self, tensor: CheckedTensor, replayed: Replayed) -> None:
+        disagree = tensor.own is not None and tensor.own.mismatched
+        for kind in KINDS if disagree else list(self._kinds_to_find):
+            if found := find_first(self._walk, replayed, tensor.result, kind):
+                tensor.first_nonfinite.append(found)
+                self._kinds_to_find = [other for other in self._kinds_to_find if other != kind]
+
+    def _select(self, setting: Any, tensor: CheckedTensor) -> Any:
+        if setting is None:
+            return None
+        return select(setting, names_of(self._walk.paired.method, tensor.nodes, tensor.result.backend))
+
+    def _add_custom(self, tensor: CheckedTensor, prefix: str, *pair: torch.Tensor) -> None:
+        for name, setting in self._options.metrics.items():
+            if function := self._select(setting, tensor):
+                # The replay still needs these tensors, whatever the user's function does to its own.
+                tensor.custom[prefix + name] = float(function(*(each.clone() for each in pair)))
+
+    def _excuse_changed_inputs(self, replayed: Replayed, failed: list[CheckedTensor]) -> None:
+        """A partition logs its inputs, and they can differ from what their producers logged."""
+        walk, check = self._walk, replayed.check
+        logged = {
+            value: walk.device_tensor(tensor)
+            for value, tensor in check.inputs
+            if value in check.leaves and value in walk.graph.producers
+        }
+        changed = {
+            value: each
+            for value, each in logged.items()
+            if isinstance(each, torch.Tensor) and not is_equal(each, walk.leaf(value))
+        }
+        again = replayed.own.given(changed)
+        for tensor in failed if changed else ():
+            if not judge(
+                replayed.devices[tensor.result], again.expectation(tensor.result.value or "")
+            ).failed:
+                tensor.excuse(remark("partition_input_changed", values=tuple(changed)))
+
+
+def _name_swaps(replayed: Replayed, failed: list[CheckedTensor]) -> None:
+    def holds(tensor: CheckedTensor, other: CheckedTensor) -> bool:
+        device, own = replayed.devices[tensor.result], replayed.own.values[other.result.value or ""]
+        limit = _SWAPPED * min(tensor.own.rel_l2 if tensor.own else 0.0, 1.0)
+        return comparable(device, own) and compare(device, own).rel_l2 < limit
+
+    for tensor in failed:
+        if other := next((each for each in failed if holds(tensor, each) and holds(each, tensor)), None):
+            swap = remark("swapped_outputs", output=tensor.result.output, other=other.result.output)
+            tensor.judgment = replace(tensor.judgment, evidence=(swap,))
+
+
+def _varies(tensor: torch.Tensor) -> bool:
+    return tensor.numel() == 1 or (tensor.numel() > 1 and bool((tensor != tensor[(0,) * tensor.dim()]).any()))

@@ -1,0 +1,32 @@
+"""Where inputs came from, and what is wrong with them."""
+
+_PASS = "{--inputs|inputs=}"
+
+TEMPLATES = {
+    "given_inputs": "the given inputs",
+    "inputs_in": "the inputs in {files}",
+    "captured_inputs": "the captured inputs",
+    "test_case": "test case {index} of {file}",
+    "representative_inputs": "the record's representative inputs",
+    "example_inputs": "the record's example inputs",
+    "logged_inputs": "logged by the device",
+    "partly_logged_inputs": "logged by the device, and {rest}",
+    "and_more_inputs": "{first}, and {count:,} more",
+    "no_origin": "none",
+    "no_inputs": "the files hold no inputs for this run: pass " + _PASS,
+    "no_stored_inputs": "{record} holds no inputs for {method!r}. Pass " + _PASS,
+    "inputs_do_not_fit": "Cannot use {inputs} with {owner}: {reason}.\nPass the inputs of one run, or a list "
+    "with those of each. For inputs of several shapes, export with dynamic shapes",
+    "inputs_of_other_runs": "Cannot use {inputs}: they are those of {given:#run}, and the dump has {runs}. "
+    "The method takes {arity} inputs.\nPass the inputs of one run, or a list with those of each",
+    "other_logged_inputs": "The device ran other values of {names} than {origin}. The logged ones are used",
+    "readers_differ_widely": "Every node that reads the input {name} differs widely. They are to blame only "
+    "if the device did run {origin}",
+    "unsure_inputs": "Every node that reads the input {name} differs. Either the device ran other inputs "
+    "than {origin}, or those nodes are wrong. Pass " + _PASS + " to settle it",
+    "other_start": "the device may have had other values in {name}",
+    "read_as_contiguous": "The device read the channels-last input {name} as contiguous. Call .contiguous() "
+    "on it, or export with a channels-last input",
+    "read_as_channels_last": "The device read the contiguous input {name} as channels-last. Pass it in the "
+    "layout that the model was exported with",
+}

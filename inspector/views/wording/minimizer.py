@@ -1,0 +1,22 @@
+"""The minimizer's search."""
+
+TEMPLATES = {
+    "failing_subgraph": "The smallest failing subgraph is {place}: {kind}",
+    "other_result_type": "The device returns {actual} for {expected}",
+    "inputs_not_computed": "The device cannot compute this subgraph's inputs",
+    "not_exported": "The subgraph cannot be exported: {reason}",
+    "not_all_judged": "Not everything could be judged: {reason}",
+    "not_exposed": "Inner values could not be exposed, so only outputs were judged ({kind}: {reason})",
+    "more_exposed_wrong": "More exposed values are wrong. To follow them too, pass {--all|find_all=True}",
+    "wrong_only_in_graph": "The exposed value {value} is wrong in the graph, but not when cut out",
+    "hidden_at_outputs": "At the model's outputs this fault is smaller than rounding could be",
+    "exposing_changed_result": "Exposing inner values changed the final result by {error:~}, more than "
+    "rounding explains: it may have undone a fusion, so those values are not the ones of your program",
+    "fails_only_as_exported": "The program fails as it was exported, but not with fixed sizes and buffers as "
+    "inputs. The fault lies in dynamic sizes or in a buffer's initial value, and cannot be shrunk",
+    "partly_searched": "Only {count:,} of {total:,} nodes were searched",
+    "random_nodes_skipped": "Random nodes were left out: {names}",
+    "interrupted": "The search was interrupted. This is the best so far",
+    "lowering_not_spelled": "The script runs the saved program and cannot lower it again: {reason}",
+    "cannot_lower_again": "{record} cannot be lowered again: {reason}. Pass the model or its .pt2",
+}

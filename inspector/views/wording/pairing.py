@@ -1,0 +1,21 @@
+"""Why a logged tensor has no value in the graph, or an uncertain one."""
+
+TEMPLATES = {
+    "kernel": "the kernel {name}",
+    "instruction": "the instruction",
+    "guessed_partition": "the files leave open which nodes this partition holds",
+    "no_such_partition_output": "no value that leaves the partition is {tensor}",
+    "ambiguous_identifier": "the backend's identifier covers several values of this shape",
+    "unmapped_identifier": "the delegate map has no value of {tensor} under the identifier {identifier!r}",
+    "other_output": "output {index} is {tensor}, and the graph returns {expected} there",
+    "no_kernel_names": "the dump has no kernel names, so its node is a guess",
+    "added_copy": "{kernel} is not in the recorded graph, and is taken for a copy",
+    "changed_kernel": "the device ran {kernel} where the recorded graph has {op}: a later pass changed it",
+    "other_kernel_result": "{kernel} logged {tensor}, and the recorded graph has {expected} there",
+    "unknown_kernel_result": "{kernel} logged {tensor}, and the recorded graph has no node there",
+    "reads_guess": "it reads a tensor that may be paired with the wrong node",
+    "reads_unpaired": "its input may have passed through instruction {instruction}, which is not in the "
+    "recorded graph",
+    "dump_of_other_model": "{dump} does not belong to {record}: {count} of its {total} tensors fit no node; "
+    "at instruction {instruction}, {reason}.\nPass the record that was written with the .pte that ran",
+}
