@@ -16,6 +16,4 @@ BACKEND = Backend(
     Numerics(narrower=("float16",), fixed_point=True),
     recognizes=lambda event: bool(_unit_of(event)) and (event.starts_at_zero or not event.within_call),
     read_event=lambda event: Reading("value", _unit_of(event) or BACKEND_TICKS),
-    # QNN adds to the name that it was given: "aten_relu_default:OpId_17 (cycles)".
-    map_keys_of=lambda name: (name, name.partition(":")[0], name.partition(" (")[0]),
 )

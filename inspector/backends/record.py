@@ -84,9 +84,8 @@ class Backend:
 
     recognizes: Callable[[InnerEvent], bool] = lambda event: False
     read_event: Callable[[InnerEvent], Reading] = plain_reading
-    # From an event's name: the operator that it stands for, and its possible keys in the delegate map.
+    # The operator that an event of this name stands for.
     operator_of: Callable[[str], str] = lambda name: name
-    map_keys_of: Callable[[str], Sequence[str]] = lambda name: (name,)
     # From the names of a call's events, in order, and the partition's nodes: the nodes, by event index.
     infer_nodes: Callable[[Sequence[str], Sequence[Node]], Mapping[int, InferredNodes]] = lambda *_: {}
 

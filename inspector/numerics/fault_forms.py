@@ -62,7 +62,9 @@ def _saturation(d: torch.Tensor, r: torch.Tensor, budget: float) -> Finding | No
     limits = [
         Value(limit) for limit, excess in beyond.items() if excess.norm() > budget and (d == limit).sum() > 1
     ]
-    return remark("saturated", limits=tuple(limits)) if limits else None
+    if len(limits) == 2:
+        return remark("saturated_twice", low=limits[0], high=limits[1])
+    return remark("saturated", limit=limits[0]) if limits else None
 
 
 def _permutation(d: torch.Tensor, r: torch.Tensor, budget: float) -> Finding | None:

@@ -199,7 +199,9 @@ def _place_events(events: list[Event], known: MethodMap | None, instruction: int
     author = backend_of(backend)
     inferred = author.infer_nodes([events[index].name for index in identified], partition.nodes)
     for rank, index in enumerate(identified):
-        keys = author.map_keys_of(events[index].name)
+        name = events[index].name
+        # A backend may add to the name that it was given: "aten_relu_default:OpId_17 (cycles)".
+        keys = (name, name.partition(":")[0], name.partition(" (")[0])
         if nodes := next(filter(None, map(partition.identifiers.get, keys)), None):
             places[index] = place_of(known.method, nodes, backend, "delegate map")
         elif found := inferred.get(rank):

@@ -11,7 +11,8 @@ TEMPLATES = {
     "scaled": "{subject}'s values are {factor:.12g} times the reference",
     "offset_up": "{subject}'s values are the reference plus {offset:.3g}",
     "offset_down": "{subject}'s values are the reference minus {offset:.3g}",
-    "saturated": "{subject}'s values saturate at {limits}",
+    "saturated": "{subject}'s values saturate at {limit}",
+    "saturated_twice": "{subject}'s values saturate at {low} and {high}",
     "permuted": "{subject} has the right values in a permuted order",
     "permuted_memory": "{subject} has the right values in a permuted layout: memory in the dim order {order}",
     "permuted_reading": "{subject} has the right values in a permuted layout: contiguous memory read in the "
