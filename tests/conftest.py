@@ -1,12 +1,15 @@
 import gc
+import os
+import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings
 
 from inspector.cli.main import etinspect
-from tests.support.shortcuts import take_shortcuts
+from tests.support.sharing import FOLDER_VARIABLE, made_once
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -14,8 +17,38 @@ settings.load_profile("seeded")
 SAMPLES = Path(__file__).resolve().parents[2] / "shared" / "samples"
 
 
+# Each worker imports ExecuTorch, which takes ten seconds and a gigabyte.
+MAX_WORKERS = 4
+SLOW_FOLDERS = ("lab", "widgets")
+
+
+def pytest_xdist_auto_num_workers(config):
+    """Files that are named run in this process. Folders, and the whole suite, get a worker for each core."""
+    if all(".py" in argument for argument in config.args):
+        return 0
+    return min(os.cpu_count() or 1, MAX_WORKERS)
+
+
+def pytest_configure(config):
+    # Importing torch makes a million objects that never die, and each collection would walk them all.
+    gc.set_threshold(200_000)
+    if hasattr(config, "workerinput"):
+        return
+    shared = tempfile.TemporaryDirectory(prefix="etinspect-tests-")
+    config.add_cleanup(shared.cleanup)
+    os.environ[FOLDER_VARIABLE] = shared.name
+    if config.option.numprocesses:
+        # The workers fill the cores, so torch's own threads would only wait for each other.
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+def pytest_collection_modifyitems(items):
+    """Workers take whole files in this order. With the slow ones first, they all finish together."""
+    items.sort(key=lambda item: item.path.parent.name not in SLOW_FOLDERS)
+
+
 def pytest_collection_finish():
-    take_shortcuts()
+    gc.freeze()
 
 
 def pytest_unconfigure():
@@ -39,8 +72,14 @@ def command():
 @pytest.fixture(scope="session")
 def demo(command, tmp_path_factory):
     """The folder that `etinspect demo` wrote, and what the command printed. Do not change the files."""
-    folder = tmp_path_factory.mktemp("demo")
-    return folder, command("demo", "--out", folder)
+
+    def run_demo():
+        folder = tmp_path_factory.mktemp("demo")
+        done = command("demo", "--out", folder)
+        printed = {name: getattr(done, name) for name in ("exit_code", "output", "stdout", "stderr")}
+        return folder, SimpleNamespace(**printed)
+
+    return made_once("demo", run_demo)
 
 
 @pytest.fixture(scope="session")

@@ -17,14 +17,16 @@ HAS_KNOWN_FAULTS = metadata.version("executorch").startswith("1.5.1")
 
 
 def minimize_tower(layers, fault, **options):
-    return inspector.minimize(*tower(layers), partitioner="xnnpack", transform_passes=[fault], **options)
+    """Without a partitioner unless told, since a lowering to XNNPACK takes twice as long."""
+    return inspector.minimize(*tower(layers), transform_passes=[fault], **options)
 
 
 @pytest.fixture(scope="module")
 def two_faults(tmp_path_factory):
     folder, seen = tmp_path_factory.mktemp("reproduction"), []
     fault = WrongActivation(["0.gate", "2.gate"])
-    return minimize_tower(3, fault, find_all=True, out=folder, on_failure=seen.append), folder, seen
+    options = {"partitioner": "xnnpack", "find_all": True, "out": folder, "on_failure": seen.append}
+    return minimize_tower(3, fault, **options), folder, seen
 
 
 def test_exposed_values_lead_to_two_independent_culprits(two_faults):

@@ -3,11 +3,10 @@
 import copy
 
 import torch
-from executorch.backends.xnnpack.quantizer.xnnpack_quantizer import (
-    XNNPACKQuantizer,
-    get_symmetric_quantization_config,
-)
+from executorch.backends.xnnpack.quantizer.xnnpack_quantizer import get_symmetric_quantization_config
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
+
+from tests.support.quantizing import PostTrainingQuantizer
 
 _ANNOTATION = "quantization_annotation"
 _LAYER_OPS = ("conv", "linear", "add", "mul", "cat")
@@ -18,7 +17,7 @@ def _is_annotated(node):
     return annotation is not None and bool(annotation.input_qspec_map)
 
 
-class _Quantizer(XNNPACKQuantizer):
+class _Quantizer(PostTrainingQuantizer):
     """Annotates the whole model, and then keeps those of `only` and of their fused activations."""
 
     only = ()

@@ -14,6 +14,7 @@ from inspector.lab.host import trace
 from inspector.lab.lower import export_methods, lower
 from inspector.replay.inputs import flat_leaves
 from tests.support import models
+from tests.support.sharing import made_once
 
 BACKENDS = ("portable", "xnnpack")
 
@@ -68,6 +69,10 @@ def lower_model(model, inputs, backend="portable", kwargs=None, dynamic_shapes=N
 @functools.cache
 def subject(name, backend="portable"):
     """One of the shared models in `models.EXAMPLES`."""
-    torch.manual_seed(zlib.crc32(name.encode()))
-    model, inputs, options = models.EXAMPLES[name]()
-    return lower_model(model, inputs, backend, **options)
+
+    def lower_example():
+        torch.manual_seed(zlib.crc32(name.encode()))
+        model, inputs, options = models.EXAMPLES[name]()
+        return lower_model(model, inputs, backend, **options)
+
+    return made_once(f"{name}-{backend}", lower_example)

@@ -31,13 +31,19 @@ TORCHAO = {
 }
 
 
+class PostTrainingQuantizer(XNNPACKQuantizer):
+    """Skips the patterns for quantization-aware training, which take seconds to build and match nothing."""
+
+    SUPPORTED_PATTERNS = tuple(each for each in XNNPACKQuantizer.SUPPORTED_PATTERNS if not each.is_qat)
+
+
 def quantized(model, inputs, scheme, calibration=None):
     """The exported program of the quantized model. torchao's schemes change `model` itself."""
     model = model.eval().requires_grad_(False)
     if scheme in TORCHAO:
         quantize_(model, TORCHAO[scheme]())
         return torch.export.export(model, inputs)
-    quantizer = XNNPACKQuantizer().set_global(get_symmetric_quantization_config(**PT2E[scheme]))
+    quantizer = PostTrainingQuantizer().set_global(get_symmetric_quantization_config(**PT2E[scheme]))
     observed = prepare_pt2e(torch.export.export(model, inputs).module(), quantizer)
     for sample in calibration or [inputs]:
         observed(*sample)
