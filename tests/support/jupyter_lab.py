@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 from playwright.sync_api import expect
 
@@ -41,10 +42,11 @@ def jupyter_lab(folder, command=("-m", "jupyterlab"), option_prefix=""):
         server = subprocess.Popen(arguments, cwd=folder, env=environment, stdout=output, stderr=output)
     try:
         deadline = time.monotonic() + PATIENCE_MS / 1000
-        while "is running at" not in log.read_text():
+        # The server logs that it runs before it has written its description.
+        while not (description := "".join(map(Path.read_text, home.glob("jpserver-*.json")))).endswith("}"):
             assert server.poll() is None and time.monotonic() < deadline, log.read_text()
             time.sleep(0.1)
-        yield json.loads(next(home.glob("jpserver-*.json")).read_text())
+        yield json.loads(description)
     finally:
         server.terminate()
         server.wait(60)
