@@ -53,7 +53,7 @@ class Trial:
 
 
 def logged_tensors(run: inspector.Run) -> list[np.ndarray]:
-    files = run._files
+    files = run._session.files
     values = (value for event in files.dump.runs[0].debug_events for value in event.values)
     return [
         load_tensor(stored_in(files.debug_buffer, v)).double().numpy()
@@ -100,7 +100,7 @@ def judge(
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         healthy = subject.run(folder)
-        tensors, method = logged_tensors(healthy), healthy._methods["forward"]
+        tensors, method = logged_tensors(healthy), healthy._session.methods["forward"]
         gaps = incumbent_gaps(folder, set()) if incumbent else None
         for index in range(HEALTHY_RUNS):
             diff = subject.run(folder, [(draw(),)] if index else None).diff()

@@ -1,4 +1,4 @@
-"""A progress bar for long work: on standard error in a terminal, as a widget in a notebook."""
+"""A progress bar for long work, in a terminal or a notebook."""
 
 from __future__ import annotations
 
@@ -11,8 +11,11 @@ _SECONDS_BEFORE_SHOWING = 1.5
 
 
 def with_progress(items: Collection[T], label: str) -> Iterable[T]:
-    if "ipykernel" not in sys.modules and not (sys.stderr and sys.stderr.isatty()):
+    in_notebook = "ipykernel" in sys.modules
+    if not in_notebook and not (sys.stderr and sys.stderr.isatty()):
         return items
-    from tqdm.auto import tqdm
+    # Plain text in a notebook too: a closed widget reads "model not found" once the page is reloaded.
+    from tqdm import tqdm
 
-    return tqdm(items, desc=label, leave=False, delay=_SECONDS_BEFORE_SHOWING)
+    stream = sys.stdout if in_notebook else sys.stderr
+    return tqdm(items, desc=label, leave=False, delay=_SECONDS_BEFORE_SHOWING, file=stream)

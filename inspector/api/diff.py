@@ -3,38 +3,38 @@
 from __future__ import annotations
 
 import operator
-import os
-from dataclasses import asdict, fields
-from functools import cached_property
-from pathlib import Path
+from dataclasses import asdict, fields, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
+from inspector.api.explorer import explore
+from inspector.api.result import ResultWithJson, ResultWithTensors
+from inspector.api.session import Session
 from inspector.api.tables import data_frame
 from inspector.diff.result import CaseRow, Diagnosis, Row, Tensors
 from inspector.errors import InspectorError
-from inspector.views.diff_files import diff_document, diff_markdown, row_values
-from inspector.views.diff_text import diff_text, notes_of
+from inspector.views.diff import diff_view, notes_of
+from inspector.views.explorer_page import shown_row
 from inspector.views.findings import FINDING_COLUMNS, finding_rows
-from inspector.views.wording import Wording
+from inspector.views.terminal import markdown_text
+from inspector_widgets.error_chart import error_figure, metrics
 
 if TYPE_CHECKING:
     import pandas as pd
     from plotly.graph_objects import Figure
-
-    from inspector.api.run import Run
-    from inspector_widgets.widget import Explorer
 
 
 def _columns_of_type(record: type, prefix: str) -> list[str]:
     return [each.name for each in fields(record) if str(each.type).startswith(prefix)]
 
 
-class Diff:
-    """What `Run.diff` returns. In a notebook it displays as the explorer."""
+class Diff(ResultWithJson[Diagnosis], ResultWithTensors[Diagnosis]):
+    """What `Run.diff` returns."""
 
-    def __init__(self, run: Run, diagnosis: Diagnosis) -> None:
-        self._run = run
+    def __init__(self, session: Session, diagnosis: Diagnosis) -> None:
+        super().__init__(replace(diff_view(diagnosis), explorer=partial(explore, session, diagnosis)))
         self._diagnosis = diagnosis
+        self._audience = self._view.audience("python")
 
     @property
     def verdict(self) -> str:
@@ -44,17 +44,17 @@ class Diff:
     @property
     def summary(self) -> str:
         """The verdict in a sentence."""
-        return Wording().sentence(self._diagnosis.summary)
+        return self._audience.sentence(self._diagnosis.summary)
 
     @property
     def notes(self) -> list[str]:
         """What was not checked and why, and what else may be wrong."""
-        return [Wording().sentence(each) for each in notes_of(self._diagnosis)]
+        return [self._audience.sentence(each) for each in notes_of(self._diagnosis)]
 
     @property
     def findings(self) -> pd.DataFrame:
         """All that was found, the most important first, each with its cause and its rows."""
-        return data_frame(FINDING_COLUMNS, finding_rows(self._diagnosis.findings, Wording()))
+        return data_frame(FINDING_COLUMNS, finding_rows(self._diagnosis.findings, self._audience))
 
     @property
     def checked(self) -> int:
@@ -68,7 +68,7 @@ class Diff:
     @property
     def inputs(self) -> dict[int, str]:
         """For each run, where the inputs of its reference came from."""
-        return {run: Wording().clause(origin) for run, origin in self._diagnosis.inputs.items()}
+        return {run: self._audience.clause(origin) for run, origin in self._diagnosis.inputs.items()}
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -76,7 +76,9 @@ class Diff:
         diagnosis = self._diagnosis
         custom = diagnosis.rows[0].custom if diagnosis.rows else ()
         floats = [*_columns_of_type(Row, "float"), *custom]
-        return data_frame(diagnosis.columns, self._rows, floats=floats, integers=_columns_of_type(Row, "int"))
+        return data_frame(
+            *self._view.table(self._audience), floats=floats, integers=_columns_of_type(Row, "int")
+        )
 
     @property
     def culprits(self) -> pd.DataFrame:
@@ -105,45 +107,14 @@ class Diff:
 
     def plot(self, *, metric: str = "rel_l2") -> Figure:
         """Own and accumulated error in execution order."""
-        from inspector.api.explore import plot
+        rows = self._diagnosis.rows
+        known = metrics(list(rows[0].custom) if rows else [])
+        if metric not in known:
+            raise InspectorError(f"There is no plot of {metric!r}. Choose from {', '.join(known)}.")
+        summary = replace(self._audience, folders=False).sentence(self._diagnosis.summary)
+        title = f"{self.verdict.upper()}  {summary}"
+        return error_figure([shown_row(row, self._audience) for row in rows], known[metric], title)
 
-        return plot(self, metric=metric)
-
-    def explore(self) -> Explorer:
-        """The explorer, as an ipywidget."""
-        from inspector.api.explore import explore
-
-        return explore(self)
-
-    def report(
-        self,
-        path: str | os.PathLike[str],
-        *,
-        tensors: bool = True,
-        source: bool = True,
-        tensor_budget_mb: float = 6.0,
-    ) -> Path:
-        """Writes the explorer as one offline HTML file, on request without tensor values or source text."""
-        from inspector.api.explore import report
-
-        return report(self, path, tensors=tensors, source=source, tensor_budget_mb=tensor_budget_mb)
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `etinspect diff --json` writes."""
-        return diff_document(self._diagnosis, Wording())
-
-    def to_markdown(self) -> str:
-        """A summary for a pull request."""
-        return diff_markdown(self._diagnosis, Wording())
-
-    def __repr__(self) -> str:
-        return diff_text(self._diagnosis, Wording("python"))
-
-    def _ipython_display_(self) -> None:
-        from inspector.api.explore import display
-
-        display(self)
-
-    @cached_property
-    def _rows(self) -> list[dict[str, Any]]:
-        return [row_values(row, Wording()) for row in self._diagnosis.rows]
+    def to_markdown(self, *, tensors: bool = True, source: bool = True) -> str:
+        """A summary for a pull request, on request without tensor values or source text."""
+        return markdown_text(self._view.outline(self._view.audience("file", values=tensors, source=source)))

@@ -1,10 +1,11 @@
-"""The way in."""
+"""Opens a set of files."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from inspector.api.run import Run
+from inspector.api.session import Session
 from inspector.formats.discover import discover
 
 
@@ -24,4 +25,4 @@ def load(
     run, a list with those of each run, or either by method name, as tensors or as files.
     """
     named = {"record": record, "dump": dump, "debug_buffer": debug_buffer, "program": program}
-    return Run(discover(files, named, inputs))
+    return Run(Session(discover(files, named, inputs)))

@@ -2,31 +2,78 @@
 
 from __future__ import annotations
 
-import os
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from inspector.api.profile import Profile, as_figure, table_of
-from inspector.profile.analysis import Row
+from inspector.api.result import Result
+from inspector.api.tables import as_figure, profile_frame
+from inspector.profile.analysis import Analysis, Row
 from inspector.profile.comparison import JUDGED_COLUMNS, PART_COLUMNS, TimeComparison
-from inspector.views.profile_text import comparison_text
-from inspector.views.text import printable
+from inspector.views.audience import Audience
+from inspector.views.profile_plots import comparison_plot
+from inspector.views.profile_rows import Reader
+from inspector.views.profile_sections import comparison_outline, profile_view
+from inspector.views.view import Explorable, View
+from inspector_widgets.page import Page
+from inspector_widgets.sections import Tab
 
 if TYPE_CHECKING:
     import pandas as pd
     from plotly.graph_objects import Figure
 
-    from inspector_widgets.tabs import Tab
+
+def tensor_rows(times: TimeComparison) -> list[Row]:
+    from inspector.diff.run_against_run import compare_tensors
+
+    return compare_tensors(times.current.files, times.baseline.files, times.current.method)
 
 
-class Comparison:
+def comparison_view(
+    times: TimeComparison, current: View[Analysis], tensors: Callable[[], list[Row] | None]
+) -> View[TimeComparison]:
+    """`tensors` gives the compared tensors if the user has asked for them, since that loads torch."""
+
+    def outline(audience: Audience) -> Page:
+        return comparison_outline(times, tensors(), audience)
+
+    def document(audience: Audience) -> dict[str, Any]:
+        compared = {key: getattr(times, key) for key in ("verdict", "by", "threshold", "methods")}
+        compared["baseline"] = Reader(times.current, audience).name(times.baseline, folders=True)
+        compared |= {
+            "notes": list(map(audience.sentence, times.notes)),
+            "rows": list(map(audience.row, times.rows)),
+        }
+        compared |= {} if (rows := tensors()) is None else {"tensors": list(map(audience.row, rows))}
+        return current.document(audience) | {"comparison": compared}
+
+    def explorer(audience: Audience) -> Explorable:
+        page = outline(audience)
+        tabs = [
+            Tab("Comparison", lambda: page.sections),
+            Tab("Profile", lambda: current.outline(audience).sections),
+            Tab("Baseline", lambda: profile_view(times.baseline).outline(audience).sections),
+        ]
+        return Explorable(replace(page, sections=(), tabs=tabs))
+
+    return View(
+        times,
+        outline,
+        document,
+        lambda to: (PART_COLUMNS, map(to.row, times.rows)),
+        explorer,
+        current.methods,
+    )
+
+
+class Comparison(Result[TimeComparison]):
     """`Profile.compare` makes one. Times are medians over runs, in the unit of the profile compared."""
 
-    def __init__(self, profile: Profile, baseline: Profile, times: TimeComparison) -> None:
-        self._profile = profile
-        self._baseline = baseline
+    def __init__(self, times: TimeComparison) -> None:
         self._times = times
+        self._tensor_rows: list[Row] | None = None
+        super().__init__(comparison_view(times, profile_view(times.current), lambda: self._tensor_rows))
 
     @property
     def verdict(self) -> str:
@@ -35,55 +82,28 @@ class Comparison:
 
     @property
     def notes(self) -> list[str]:
-        return list(self._times.notes)
+        """What to know about the comparison, and about each side."""
+        return list(map(Audience("python").sentence, self._times.notes))
 
     @cached_property
     def methods(self) -> pd.DataFrame:
         """Each method's whole run."""
-        return table_of(self._times.methods, ("method", *JUDGED_COLUMNS))
+        return profile_frame(self._times.methods, ("method", *JUDGED_COLUMNS))
 
     @cached_property
     def table(self) -> pd.DataFrame:
         """Each part of the model that both sides timed apart, the largest change first."""
-        return table_of(self._times.rows, PART_COLUMNS)
+        return profile_frame(self._times.rows, PART_COLUMNS)
 
     @cached_property
     def tensors(self) -> pd.DataFrame:
         """Each tensor that both sides logged, against the baseline's. Needs their records and buffers."""
         from inspector.diff.run_against_run import COLUMNS
 
-        return table_of(self._tensor_rows, COLUMNS)
+        self._tensor_rows = tensor_rows(self._times)
+        return profile_frame(self._tensor_rows, COLUMNS)
 
     def plot(self) -> Figure:
-        from inspector.views.profile_plots import comparison_plot
-
-        return as_figure(comparison_plot(self._profile._analysis, self._times))
-
-    def report(self, path: str | os.PathLike[str], *, source: bool = True) -> Path:
-        """Writes one offline HTML file."""
-        from inspector.api.explore import report_tabs
-
-        return report_tabs(self._profile._title, self._tabs(), path, source=source)
-
-    def __repr__(self) -> str:
-        notes = (f"  {printable(note)}" for note in self.notes)
-        return "\n".join([comparison_text(self._profile._analysis, self._times), *notes])
-
-    def _ipython_display_(self) -> None:
-        from inspector.api.explore import display_tabs
-
-        display_tabs(self._profile._title, self._tabs(), repr(self))
-
-    @cached_property
-    def _tensor_rows(self) -> list[Row]:
-        from inspector.diff.run_against_run import compare_tensors
-
-        ours, theirs = self._profile._run, self._baseline._run
-        return compare_tensors(ours._files, theirs._files, self._profile._method)
-
-    def _tabs(self) -> list[Tab]:
-        from inspector.views.profile_tab import comparison_tab
-
-        # Tensors are compared only on request, because that loads torch.
-        tensors = self.__dict__.get("_tensor_rows", ())
-        return [comparison_tab(self._profile._analysis, self._times, tensors), self._profile._tab()]
+        return as_figure(
+            comparison_plot(Reader(self._times.current, self._view.audience("python")), self._times)
+        )

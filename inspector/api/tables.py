@@ -1,4 +1,4 @@
-"""Rows as pandas tables."""
+"""Rows as pandas tables, and plots as plotly figures."""
 
 from __future__ import annotations
 
@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import pandas as pd
+    from plotly.graph_objects import Figure
+
+    from inspector_widgets.sections import Plot
 
 
 def data_frame(
@@ -24,3 +27,24 @@ def data_frame(
     ]
     types = dict.fromkeys(floats, "float64") | dict.fromkeys(integers, "Int64")
     return pd.DataFrame(cells, columns=list(columns)).astype(types)
+
+
+def profile_frame(rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> pd.DataFrame:
+    import pandas as pd
+
+    floats = {"mean", "self", "typical", "share", "ratio", "own_rel_l2", "rel_l2"}.intersection(columns)
+    table = data_frame(
+        columns, rows, floats=floats, integers=[c for c in columns if c.endswith("instruction")]
+    )
+    if "delegate_id" in columns:
+        # Pandas would make floats of integer identifiers that have gaps between them.
+        table["delegate_id"] = pd.Series([row["delegate_id"] for row in rows], dtype=object)
+    return table
+
+
+def as_figure(plot: Plot) -> Figure:
+    from plotly.graph_objects import Figure
+
+    figure = Figure(plot.figure)
+    figure.update_layout(title=plot.title, height=plot.height + 90, margin_t=90, template="plotly_white")
+    return figure

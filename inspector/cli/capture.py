@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from inspector.api.result import view_of
 from inspector.cli.lab_options import (
     FOLDER,
     TRUST,
@@ -15,7 +16,7 @@ from inspector.cli.lab_options import (
     lowering_options,
     timeout_option,
 )
-from inspector.cli.options import EXIT_STATUS
+from inspector.cli.output import deliver
 
 
 @click.command(epilog=TRUST)
@@ -25,12 +26,9 @@ from inspector.cli.options import EXIT_STATUS
 @timeout_option
 def capture(models: tuple[str, ...], out: Path, timeout: float, **given: Any) -> None:
     """Lower an exported program, trace it on this machine, and compare."""
-    from inspector.cli.diff import show_diff
     from inspector.lab.capture import capture as capture_model
 
     keywords = lowering_keywords(given)
     run = capture_model(*load_model(models, given["inputs"]), out=out, timeout=timeout, **keywords)
     click.echo(f"Wrote {', '.join(Path(name).name for name in run.files)} to {out}.", err=True)
-    result = run.diff()
-    show_diff(result)
-    raise SystemExit(EXIT_STATUS[result.verdict])
+    raise SystemExit(deliver(view_of(run.diff()), {}))

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import click
 
-from inspector.cli.diff import show_diff
+from inspector.api.load import load
+from inspector.api.result import view_of
+from inspector.cli.output import deliver
 
 
 @click.command()
@@ -21,12 +23,12 @@ from inspector.cli.diff import show_diff
 def demo(out: Path) -> None:
     """Export a small transformer, run it with a planted fault, and find the fault."""
     click.echo("Exporting a small transformer and running it on the ExecuTorch runtime...", err=True)
-    from inspector.api.load import load
     from inspector.lab.demo import FAULT, write_demo
 
     write_demo(out)
-    click.echo(f"{FAULT}\nThe comparison is told nothing of this: it reads the files in {out}.\n")
     result = load(out).diff()
-    show_diff(result)
-    click.echo(f"\nOpen the report:  {result.report(out / 'report.html').resolve()}")
+    report = result.report(out / "report.html").resolve()
+    click.echo(f"{FAULT}\nThe comparison is told nothing of this: it reads the files in {out}.\n")
+    deliver(view_of(result), {})
+    click.echo(f"\nOpen the report:  {report}")
     click.echo(f"Or in JupyterLab: etinspect notebook {out}")

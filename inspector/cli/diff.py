@@ -2,31 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from inspector.cli.options import (
-    EXIT_STATUS,
-    OUTPUT,
-    import_modules,
-    import_option,
-    loads_files,
-    precision_option,
-    report_options,
-    warn,
-    write_report,
-)
-from inspector.views.output import write_json, write_whole
-from inspector.views.terminal import print_table, short_source
-from inspector.views.wording import Wording
-
-if TYPE_CHECKING:
-    from inspector.api.diff import Diff
-    from inspector.api.run import Run
-
-_COLORS = {"match": "green", "diverged": "red", "inconclusive": "yellow"}
-_WORST_ROWS = 8
+from inspector.api.diff import Diff
+from inspector.api.result import view_of, write_report
+from inspector.api.run import Run
+from inspector.api.session import Session
+from inspector.cli.options import import_modules, import_option, loads_files, precision_option
+from inspector.cli.output import HTML, deliver, output_options
+from inspector.diff.options import Options
+from inspector.diff.prerequisites import gather_evidence
+from inspector.errors import InspectorError
 
 
 def _by_pattern(settings: tuple[str, ...], option: str) -> dict[str, float]:
@@ -54,10 +42,12 @@ def _by_pattern(settings: tuple[str, ...], option: str) -> dict[str, float]:
 @click.option("--rtol", type=float, help="Relative tolerance for test cases.")
 @click.option("--atol", type=float, help="Absolute tolerance for test cases.")
 @import_option
-@click.option("--json", "json_path", type=OUTPUT, metavar="F", help="Write the verdict and all rows as JSON.")
-@click.option("--csv", type=OUTPUT, metavar="F", help="Write all rows as CSV.")
-@click.option("--markdown", type=OUTPUT, metavar="F", help="Write a summary for a pull request.")
-@report_options
+@output_options(
+    json="Write the verdict and all rows as JSON.",
+    csv="Write all rows as CSV.",
+    markdown="Write a summary for a pull request.",
+    html=HTML,
+)
 @click.option(
     "--tensor-budget",
     type=click.FloatRange(0),
@@ -65,51 +55,24 @@ def _by_pattern(settings: tuple[str, ...], option: str) -> dict[str, float]:
     metavar="MB",
     help="Tensor detail in the report.",
 )
-def diff(run: Run, **given: Any) -> None:
+def diff(session: Session, **given: Any) -> None:
     """Compare the device's tensors with the graph, and name the node to blame."""
-    from inspector.views.diff_files import diff_csv
-
     import_modules(given["modules"])
-    result = run.diff(
+    options = Options(
         method=list(given["method"]) or None,
         run=given["run_number"],
         precision=given["precision"],
         tolerance=_by_pattern(given["tolerance"], "--tolerance") or None,
         **{name: given[name] for name in ("rtol", "atol") if given[name] is not None},
     )
-    # Files come first, so that they are written even where the reader of standard output has left.
-    if given["json_path"]:
-        write_json(given["json_path"], result.to_dict())
-    if given["csv"]:
-        write_whole(given["csv"], diff_csv(result._diagnosis, Wording()))
-    if given["markdown"]:
-        write_whole(given["markdown"], result.to_markdown())
-    write_report(result, given, tensor_budget_mb=given["tensor_budget"])
-    show_diff(result)
-    raise SystemExit(EXIT_STATUS[result.verdict])
-
-
-def show_diff(result: Diff) -> None:
-    from inspector.views.diff_text import diff_text, notes_of, worst_rows
-    from inspector.views.wording import number
-
-    verdict, _, rest = diff_text(result._diagnosis, Wording("terminal"), with_notes=False).partition("  ")
-    click.echo(f"{click.style(verdict, fg=_COLORS[result.verdict], bold=True)}  {rest}")
-    if rows := worst_rows(result._diagnosis, _WORST_ROWS):
-        click.echo()
-        print_table(
-            ("row", "status", "own error", "allowance", "accumulated", "op", "module", "source"),
-            (
-                (
-                    index,
-                    r.status,
-                    *map(number, (r.own_rel_l2, r.allowance, r.rel_l2)),
-                    r.op,
-                    r.module,
-                    short_source(r.source),
-                )
-                for index, r in rows
-            ),
-            right=("row", "own error", "allowance", "accumulated"),
-        )
-    warn(map(Wording("terminal").sentence, notes_of(result._diagnosis)))
+    try:
+        gather_evidence(session.files)
+    except InspectorError:
+        # There is nothing to compare, but the explorer shows what the files do hold.
+        if given["html"]:
+            write_report(
+                view_of(Run(session)), given["html"], not given["no_tensors"], not given["no_source"]
+            )
+            click.echo("The report shows what these files hold.", err=True)
+        raise
+    raise SystemExit(deliver(view_of(Diff(session, session.diagnose(options))), given))

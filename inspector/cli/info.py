@@ -1,19 +1,14 @@
 """`etinspect info`."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import click
 
+from inspector.api.run import Run
+from inspector.api.session import Session
 from inspector.cli.options import loads_files
-
-if TYPE_CHECKING:
-    from inspector.api.run import Run
 
 
 @click.command()
 @loads_files
-def info(run: Run) -> None:
+def info(session: Session) -> None:
     """Say what the files hold, and what one more would add."""
-    click.echo(repr(run))
+    click.echo(repr(Run(session)))

@@ -13,21 +13,11 @@ import click
 from inspector.errors import InspectorError
 from inspector.views.text import printable
 
-# Each is the click command of that name in that module of this package.
-_COMMANDS = {
-    "demo": "demo",
-    "info": "info",
-    "nodes": "nodes",
-    "diff": "diff",
-    "profile": "profile",
-    "quantization": "quantization",
-    "stages": "stages",
-    "capture": "capture",
-    "bundle": "bundle",
-    "verify": "verify",
-    "minimize": "minimize",
-    "notebook": "notebook",
-}
+# Each is the click command of that name, in the module of that name.
+_COMMANDS = (
+    *("demo", "info", "nodes", "diff", "profile", "quantization", "stages"),
+    *("capture", "bundle", "verify", "minimize", "notebook"),
+)
 _UNUSABLE_INPUT, _INTERRUPTED = 2, 130
 
 
@@ -38,7 +28,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = getattr(import_module(f"inspector.cli.{_COMMANDS[cmd_name]}"), cmd_name)
+        command: click.Command = getattr(import_module(f"inspector.cli.{cmd_name}"), cmd_name)
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -6,22 +6,13 @@ from typing import Any
 
 import click
 
+from inspector.api.result import view_of
 from inspector.cli import lab_options
-from inspector.cli.options import EXIT_STATUS, OUTPUT, report_options, warn, write_report
-from inspector.views.output import write_json
+from inspector.cli.output import HTML, deliver, output_options
 
 _AS_GIVEN = (
-    "out",
-    "find_all",
-    "strategy",
-    "accumulate",
-    "skip",
-    "start",
-    "end",
-    "tolerance",
-    "precision",
-    "runner",
-    "timeout",
+    *("out", "find_all", "strategy", "accumulate", "skip", "start", "end"),
+    *("tolerance", "precision", "runner", "timeout"),
 )
 
 
@@ -49,10 +40,7 @@ _AS_GIVEN = (
 )
 @lab_options.runner_option
 @lab_options.timeout_option
-@click.option(
-    "--json", "json_path", type=OUTPUT, metavar="F", help="Write the culprits and the search as JSON."
-)
-@report_options
+@output_options(json="Write the culprits and the search as JSON.", html=HTML)
 def minimize(model: str, **given: Any) -> None:
     """Shrink a failure to the operator, and write a reproduction.
 
@@ -60,7 +48,6 @@ def minimize(model: str, **given: Any) -> None:
     """
     from inspector.lab.minimizer.minimize import minimize as minimize_model
     from inspector.lab.model_files import is_offered_as_exported
-    from inspector.views.minimize_text import minimize_text
 
     keywords = lab_options.lowering_keywords(given) | {name: given[name] for name in _AS_GIVEN}
     keywords["expose"] = not given["no_expose"] and (given["expose"] or True)
@@ -68,17 +55,7 @@ def minimize(model: str, **given: Any) -> None:
         result = minimize_model(*lab_options.load_model([model], given["inputs"]), **keywords)
     else:
         result = minimize_model(model, _runs(given["inputs"]), **keywords)
-    click.echo(minimize_text(result.to_dict(), with_notes=False))
-    if given["out"] and result.verdict == "diverged":
-        click.echo(
-            f"\nReproduce it: python {given['out'] / 'reproduce.py'}"
-            f"\nReport it:    {given['out'] / 'report.md'}"
-        )
-    warn(result.notes)
-    if given["json_path"]:
-        write_json(given["json_path"], result.to_dict())
-    write_report(result, given)
-    raise SystemExit(EXIT_STATUS[result.verdict])
+    raise SystemExit(deliver(view_of(result), given))
 
 
 def _runs(arguments: tuple[str, ...]) -> Any:

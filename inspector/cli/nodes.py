@@ -2,22 +2,31 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from inspector.cli.options import OUTPUT, loads_files, warn
-from inspector.views.output import write_json
-from inspector.views.terminal import print_table, short_list, short_source
+from inspector.api.session import Session
+from inspector.cli.options import loads_files
+from inspector.cli.output import deliver, output_options
+from inspector.findings import FilePath, Quoted
+from inspector.mapping.lookup import Query
+from inspector.views.audience import Audience
+from inspector.views.columns import BACKEND, INSTRUCTION, METHOD, MODULE, OPERATOR, SOURCE
+from inspector.views.view import View
+from inspector_widgets.page import Page
+from inspector_widgets.sections import Column, Notes, Table
 
-if TYPE_CHECKING:
-    from inspector.api.run import Run
+_COLUMNS = [
+    *(METHOD, INSTRUCTION, Column("debug_handles", "Handles"), OPERATOR, MODULE, SOURCE, BACKEND),
+    *(Column("aten_nodes", "ATen nodes"), Column("edge_nodes", "Edge nodes"), Column("evidence", "Evidence")),
+]
+_QUERY = ("method", "instruction", "debug_handle", "edge_node", "aten_node", "module", "source")
 
 
 @click.command()
 @loads_files
-@click.option("--json", "json_path", type=OUTPUT, metavar="F", help="Write the rows as JSON.")
+@output_options(json="Write the rows as JSON.")
 @click.option("--method", metavar="NAME", help="Only this method.")
 @click.option("--instruction", type=int, metavar="N", help="Only this instruction.")
 @click.option("--debug-handle", type=int, metavar="N", help="Only instructions with this handle.")
@@ -25,25 +34,20 @@ if TYPE_CHECKING:
 @click.option("--aten-node", metavar="NAME", help="Only instructions that come from this ATen node.")
 @click.option("--module", metavar="PATH", help="Only instructions of this module and its submodules.")
 @click.option("--source", metavar="FILE[:LINE]", help="Only instructions from this file or line.")
-def nodes(run: Run, json_path: Path | None, **query: Any) -> None:
+def nodes(session: Session, **given: Any) -> None:
     """Map instructions to debug handles, nodes, modules and source lines."""
-    from inspector.mapping.lookup import Query
+    found = session.find(Query(**{name: given[name] for name in _QUERY})).values()
 
-    rows = list(run._find(Query(**query)).values())
-    if json_path:
-        write_json(json_path, {"format_version": 1, "rows": [row.as_dict() for row in rows]})
-    print_table(
-        ("method", "instr", "handles", "op", "module", "source", "backend", "ATen nodes", "edge nodes"),
-        (
-            (
-                *(row.method, row.instruction, short_list(row.debug_handles), row.op, row.module),
-                *(short_source(row.source), row.backend, short_list(row.aten_nodes)),
-                ("" if row.evidence == "exact" else "among ") + short_list(row.edge_nodes, 2),
+    def document(audience: Audience) -> dict[str, Any]:
+        return {"rows": [audience.row(each.as_dict()) for each in found]}
+
+    def outline(audience: Audience) -> Page:
+        record = session.record
+        notes = [audience.format_field(Quoted(note), "") for note in session.files.notes]
+        if unmapped := ", ".join(name for name in record.methods if name not in record.maps):
+            notes.append(
+                f"{audience.format_field(FilePath(record.name), '')} has no instruction map for {unmapped}."
             )
-            for row in rows
-        ),
-        right=["instr"],
-    )
-    unmapped = [name for name in run.methods if name not in run._record.maps]
-    warn([f"{run._record.name} has no instruction map for {', '.join(unmapped)}."] * bool(unmapped))
-    warn(run._files.notes)
+        return Page("Nodes", sections=[Table(_COLUMNS, document(audience)["rows"]), Notes(notes)])
+
+    deliver(View(None, outline, document, methods=session.methods), given, top=0)

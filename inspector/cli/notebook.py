@@ -8,16 +8,15 @@ import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from inspector.api.session import Session
 from inspector.cli.options import loads_files
+from inspector.formats.files import Files
 from inspector.views.output import write_whole
 from inspector.views.text import printable
-
-if TYPE_CHECKING:
-    from inspector.api.run import Run
 
 _ROLES = ("record", "dump", "debug_buffer", "program", "inputs")
 _INTRODUCTION = "Choose **Run › Run All Cells**. The explorer shows the most that these files allow."
@@ -29,7 +28,7 @@ _INTRODUCTION = "Choose **Run › Run All Cells**. The explorer shows the most t
 @click.option(
     "--jupyter", multiple=True, metavar="OPTION", help="An option for JupyterLab, such as --port=9000."
 )
-def notebook(run: Run, no_open: bool, jupyter: tuple[str, ...]) -> None:
+def notebook(session: Session, no_open: bool, jupyter: tuple[str, ...]) -> None:
     """Open JupyterLab on a notebook that loads FILES.
 
     The notebook is etinspect.ipynb in the current folder. One for the same files is opened again with
@@ -38,7 +37,7 @@ def notebook(run: Run, no_open: bool, jupyter: tuple[str, ...]) -> None:
     call = _load_call(click.get_current_context().params)
     path = _free_or_same(call)
     if not path.exists():
-        write_whole(path, json.dumps(_document(call, run), indent=1) + "\n")
+        write_whole(path, json.dumps(_document(call, session.files), indent=1) + "\n")
     click.echo(printable(path))
     if no_open:
         return
@@ -74,11 +73,11 @@ def _makes_call(path: Path, call: str) -> bool:
         return False
 
 
-def _document(call: str, run: Run) -> dict[str, Any]:
+def _document(call: str, files: Files) -> dict[str, Any]:
     sources = [f"import inspector\n\nrun = {call}\nview = run.explore()\nview"]
-    if run._files.record and run._files.traced_dumps:
+    if files.record and len(files.traced_dumps) == 1 and files.debug_buffer is not None:
         sources.append("diff = run.diff()\ndiff.culprits")
-    elif run._files.record:
+    elif files.record:
         sources.append("run.nodes")
     cells: list[dict[str, Any]] = [{"cell_type": "markdown", "source": _INTRODUCTION}]
     cells += [

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -12,11 +12,9 @@ from typing import Any
 import click
 
 from inspector.errors import InspectorError
-from inspector.views.text import printable
 
 Command = Callable[..., Any]
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
-EXIT_STATUS = {"match": 0, "diverged": 1, "inconclusive": 2}
 precision_option = click.option(
     "--precision", type=click.Choice(["float32", "float16", "bfloat16"]), help="What delegates compute in."
 )
@@ -30,7 +28,7 @@ def decorated(function: Command, *decorators: Callable[[Command], Command]) -> C
 
 
 def loads_files(command: Command) -> Command:
-    """Adds FILES and the options that name a file outright. The command gets the `Run` first."""
+    """Adds FILES and the options that name a file outright. The command gets the `Session` first."""
 
     @functools.wraps(command)
     def load_first(
@@ -42,7 +40,8 @@ def loads_files(command: Command) -> Command:
         inputs: tuple[str, ...],
         **others: Any,
     ) -> Any:
-        from inspector.api.load import load
+        from inspector.api.session import Session
+        from inspector.formats.discover import discover
 
         named = {
             "record": record,
@@ -51,7 +50,7 @@ def loads_files(command: Command) -> Command:
             "program": program,
         }
         given = inputs[0] if len(inputs) == 1 else list(inputs) or None
-        return command(load(*files, **named, inputs=given), **others)
+        return command(Session(discover(files, named, given)), **others)
 
     return decorated(
         load_first,
@@ -70,32 +69,11 @@ def loads_files(command: Command) -> Command:
     )
 
 
-def report_options(command: Command) -> Command:
-    return decorated(
-        command,
-        click.option("--html", type=OUTPUT, metavar="F", help="Write the explorer as one offline file."),
-        click.option("--no-tensors", is_flag=True, help="Leave tensor values out of the report."),
-        click.option("--no-source", is_flag=True, help="Leave source text and paths out of the report."),
-    )
-
-
-def write_report(result: Any, given: Mapping[str, Any], **options: Any) -> None:
-    """Does what `report_options` asked for."""
-    if given["html"]:
-        result.report(
-            given["html"], tensors=not given["no_tensors"], source=not given["no_source"], **options
-        )
-
-
-def warn(notes: Iterable[str]) -> None:
-    for note in notes:
-        click.echo(f"Note: {printable(note)}", err=True)
-
-
 def import_modules(names: Iterable[str]) -> None:
     """Modules that the user names, from the environment or else the current folder."""
     for name in names:
-        sys.path += [str(Path.cwd())] * (str(Path.cwd()) not in sys.path)
+        if str(Path.cwd()) not in sys.path:
+            sys.path.append(str(Path.cwd()))
         try:
             import_module(name)
         except ImportError as error:

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from inspector.cli.options import OUTPUT, loads_files, warn
+from inspector.api.profile_comparison import comparison_view, tensor_rows
+from inspector.api.session import Session
+from inspector.cli.options import loads_files
+from inspector.cli.output import HTML, deliver, output_options
+from inspector.formats.discover import discover
 from inspector.profile.clock import UNITS
-from inspector.views.output import write_json, write_whole
-from inspector.views.text import csv_text
-
-if TYPE_CHECKING:
-    from inspector.api.profile import Profile
-    from inspector.api.profile_comparison import Comparison
-    from inspector.api.run import Run
+from inspector.profile.comparison import compare
+from inspector.views.output import write_whole
+from inspector.views.profile_rows import error_rows
+from inspector.views.profile_sections import profile_view
+from inspector.views.trace import trace_text
 
 _UNIT = click.Choice(UNITS)
 _NEED_A_BASELINE = ("align", "fail_above", "tensors", "against_source_unit", "against_clock_hz")
@@ -70,72 +72,38 @@ class _WithBaselineFiles(click.Command):
 @click.option(
     "--against-clock-hz", type=float, metavar="HZ", help="The baseline's clock rate, if it differs."
 )
-@click.option("--json", "json_path", type=OUTPUT, metavar="F", help="Write every table as JSON.")
-@click.option("--csv", type=OUTPUT, metavar="F", help="Write the events, or the compared parts, as CSV.")
-@click.option("--trace", type=OUTPUT, metavar="F", help="Write a trace that Perfetto opens.")
-@click.option("--html", type=OUTPUT, metavar="F", help="Write the views as one offline file.")
-@click.option("--no-source", is_flag=True, help="Leave source paths out of the report.")
-def profile(run: Run, **given: Any) -> None:
+@output_options(
+    json="Write every table as JSON.",
+    csv="Write the events, or the compared parts, as CSV.",
+    trace="Write a trace that Perfetto opens.",
+    html=HTML,
+)
+def profile(session: Session, **given: Any) -> None:
     """Show where the time and the memory go, or what changed since another run."""
-    from inspector.api.profile import build_profile
-    from inspector.views.profile_text import comparison_text, profile_text, tensors_text
-
     for name in () if given["against"] else _NEED_A_BASELINE:
         if given[name] is not None and given[name] is not False:
             raise click.UsageError(f"--{name.replace('_', '-')} needs --against.")
     options = {name: given[name] for name in ("method", "warmup", "source_unit", "unit", "clock_hz")}
-    result = build_profile(run, **options)
-    errors = result._error_rows(None) if given["errors"] else []
-    comparison = _compare(result, options, given) if given["against"] else None
-    parts = [comparison_text(result._analysis, comparison._times, given["top"])] if comparison else []
-    if comparison is None or given["by"] or errors:
-        parts.insert(0, profile_text(result._analysis, given["by"], given["top"], errors))
-    if comparison and given["tensors"]:
-        parts.append(tensors_text(comparison._tensor_rows, given["top"]))
-    click.echo("\n\n".join(parts))
-    warn(result.notes)
-    if comparison:
-        warn(
-            [
-                *(f"Baseline: {note}" for note in comparison._baseline.notes if note not in result.notes),
-                *comparison.notes,
-            ]
-        )
-    _write(result, comparison, errors, given)
-    if comparison and given["fail_above"] is not None:
-        raise SystemExit(_GATE_STATUS.get(comparison.verdict, 0))
-
-
-def _compare(result: Profile, options: dict[str, Any], given: dict[str, Any]) -> Comparison:
-    from inspector.api.load import load
-    from inspector.api.profile import build_profile
-
-    clock = {"source_unit": given["against_source_unit"], "clock_hz": given["against_clock_hz"]}
-    baseline = build_profile(load(*given["against"]), **options | (clock if any(clock.values()) else {}))
-    threshold = {} if given["fail_above"] is None else {"threshold": given["fail_above"] / 100}
-    return result.compare(baseline, by=given["align"] or "node", **threshold)
-
-
-def _write(
-    result: Profile, comparison: Comparison | None, errors: list[dict[str, Any]], given: dict[str, Any]
-) -> None:
-    from inspector.profile.comparison import PART_COLUMNS
-    from inspector.views import profile_rows as tables
-
-    if given["json_path"]:
-        document = tables.profile_document(result._analysis) | ({"errors": errors} if given["errors"] else {})
-        if comparison:
-            tensors = {"tensors": comparison._tensor_rows} if given["tensors"] else {}
-            document["comparison"] = tables.comparison_document(comparison._times) | tensors
-        write_json(given["json_path"], document)
-    if given["csv"] and comparison:
-        write_whole(given["csv"], csv_text(PART_COLUMNS, comparison._times.rows))
-    elif given["csv"]:
-        write_whole(given["csv"], csv_text(tables.EVENT_COLUMNS, tables.plain_rows(result._analysis.rows)))
+    analysis = session.profile(**options)
+    errors = error_rows(analysis, session.diagnose().rows) if given["errors"] else []
+    view = profile_view(analysis, errors, given["by"])
     if given["trace"]:
-        result.save_trace(given["trace"])
-    if given["html"] and comparison:
-        comparison.report(given["html"], source=not given["no_source"])
-    elif given["html"]:
-        diff = result._run.diff() if given["errors"] else None
-        result.report(given["html"], diff=diff, source=not given["no_source"])
+        write_whole(
+            given["trace"], trace_text(analysis, view.audience("file", source=not given["no_source"]))
+        )
+    if not given["against"]:
+        deliver(view, given, given["top"])
+        return
+    clock = {"source_unit": given["against_source_unit"], "clock_hz": given["against_clock_hz"]}
+    baseline = Session(discover(given["against"], {}, None)).profile(
+        **options | (clock if any(clock.values()) else {})
+    )
+    threshold = 0.05 if given["fail_above"] is None else given["fail_above"] / 100
+    times = compare(analysis, baseline, given["align"] or "node", threshold)
+    tensors = tensor_rows(times) if given["tensors"] else None
+    deliver(comparison_view(times, view, lambda: tensors), given, given["top"])
+    if given["by"] or errors:
+        click.echo()
+        deliver(view, {name: given[name] for name in ("no_tensors", "no_source")}, given["top"])
+    if given["fail_above"] is not None:
+        raise SystemExit(_GATE_STATUS.get(times.verdict, 0))

@@ -2,25 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
 import click
 
-from inspector.cli.options import (
-    EXIT_STATUS,
-    OUTPUT,
-    import_modules,
-    import_option,
-    loads_files,
-    precision_option,
-    report_options,
-    warn,
-    write_report,
-)
-from inspector.views.output import write_json
-
-if TYPE_CHECKING:
-    from inspector.api.run import Run
+from inspector.api.session import Session
+from inspector.cli.options import import_modules, import_option, loads_files, precision_option
+from inspector.cli.output import HTML, deliver, output_options
+from inspector.diff.options import Options
+from inspector.views.stages import stages_view
 
 
 @click.command()
@@ -30,17 +21,11 @@ if TYPE_CHECKING:
 @click.option("--method", metavar="NAME", help="Only this method.")
 @precision_option
 @import_option
-@click.option("--json", "json_path", type=OUTPUT, metavar="F", help="Write the verdict and steps as JSON.")
-@report_options
-def stages(run: Run, **given: Any) -> None:
+@output_options(json="Write the verdict and steps as JSON.", html=HTML)
+def stages(session: Session, **given: Any) -> None:
     """Say in which step a difference arose: float, aten, edge, transformed, device."""
-    from inspector.views.stages import stages_text
-
     import_modules(given["modules"])
-    result = run.stages(**{name: given[name] for name in ("before", "after", "method", "precision")})
-    click.echo(stages_text(result._findings, with_notes=False))
-    warn(result.notes)
-    if given["json_path"]:
-        write_json(given["json_path"], result.to_dict())
-    write_report(result, given)
-    raise SystemExit(EXIT_STATUS[result.verdict])
+    found = session.stages(
+        given["before"], given["after"], given["method"], None, Options(precision=given["precision"])
+    )
+    raise SystemExit(deliver(replace(stages_view(found), methods=session.methods), given))

@@ -2,61 +2,59 @@
 
 from __future__ import annotations
 
-from pathlib import Path
+from typing import Any
 
 import click
 
 from inspector.cli.lab_options import runner_option, timeout_option
-from inspector.cli.options import EXIT_STATUS, OUTPUT, import_modules
-from inspector.views.output import write_json
-from inspector.views.terminal import print_table
-from inspector.views.text import printable
+from inspector.cli.options import import_modules, import_option
+from inspector.cli.output import deliver, output_options
+from inspector.diff.options import Options
+from inspector.views.audience import Audience
+from inspector.views.columns import METHOD, STATUS
+from inspector.views.view import View
+from inspector.views.wording import counted
+from inspector_widgets.page import Page
+from inspector_widgets.sections import Column, Table, Text
+
+_COLUMNS = [
+    *(METHOD, Column("case", "Case", "integer"), STATUS, Column("max_abs", "Max absolute", "error")),
+    *(Column("rel_l2", "Relative L2", "error"), Column("mismatched", "Elements off", "integer")),
+]
 
 
 @click.command()
 @click.argument("files", nargs=-1, required=True)
 @click.option("--rtol", type=float, help="Relative tolerance. Default: 1e-4.")
 @click.option("--atol", type=float, help="Absolute tolerance. Default: 1e-5.")
-@click.option(
-    "--json", "json_path", type=OUTPUT, metavar="F", help="Write the verdict and each case as JSON."
-)
-@click.option("--import", "modules", metavar="MODULE", multiple=True, help="A module with custom operators.")
+@output_options(json="Write the verdict and each case as JSON.")
+@import_option
 @runner_option
 @timeout_option
-def verify(
-    files: tuple[str, ...],
-    json_path: Path | None,
-    modules: tuple[str, ...],
-    runner: str | None,
-    timeout: float,
-    rtol: float | None,
-    atol: float | None,
-) -> None:
+def verify(files: tuple[str, ...], **given: Any) -> None:
     """Run every test case of a bundled program, and check its outputs.
 
     This runs the program, so pass only one that you trust.
     """
-    from inspector.diff.options import DEFAULT_ATOL, DEFAULT_RTOL, Options
     from inspector.lab.bundle import verified
     from inspector.lab.runners import Device
-    from inspector.views.wording import counted, number
 
-    import_modules(modules)
-    options = Options(
-        rtol=DEFAULT_RTOL if rtol is None else rtol, atol=DEFAULT_ATOL if atol is None else atol
-    )
-    rows = verified(files, options, Device(runner, timeout))
+    import_modules(given["modules"])
+    options = Options(**{name: given[name] for name in ("rtol", "atol") if given[name] is not None})
+    rows = verified(files, options, Device(given["runner"], given["timeout"]))
     statuses = [row["status"] for row in rows]
     verdict = "diverged" if "fail" in statuses else "inconclusive" if "unchecked" in statuses else "match"
-    click.echo(f"{verdict.upper()}  {statuses.count('pass')} of {counted(len(rows), 'case')} passed\n")
-    titles = ("method", "case", "status", "max abs", "rel L2", "mismatched")
-    cells = [
-        (r["method"], r["case"], r["status"], number(r["max_abs"]), number(r["rel_l2"]), r["mismatched"])
-        for r in rows
-    ]
-    print_table(titles, cells, right=titles[3:])
-    for row in filter(lambda row: row["reason"], rows):
-        click.echo(printable(f"Case {row['case']} of {row['method']}: {row['reason']}", keep_lines=True))
-    if json_path:
-        write_json(json_path, {"format_version": 1, "verdict": verdict, "cases": rows})
-    raise SystemExit(EXIT_STATUS[verdict])
+
+    def outline(audience: Audience) -> Page:
+        reasons = [
+            f"Case {r['case']} of {r['method']}: {r['reason']}"
+            for r in map(audience.row, rows)
+            if r["reason"]
+        ]
+        summary = f"{statuses.count('pass')} of {counted(len(rows), 'case')} passed"
+        return Page(
+            "Cases", summary, verdict, sections=[Table(_COLUMNS, rows), Text("\n".join(reasons).splitlines())]
+        )
+
+    view = View(None, outline, lambda audience: {"verdict": verdict, "cases": list(map(audience.row, rows))})
+    raise SystemExit(deliver(view, given, top=0))

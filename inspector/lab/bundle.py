@@ -13,6 +13,7 @@ from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
 from inspector.api.load import load
+from inspector.api.result import view_of
 from inspector.api.tables import data_frame
 from inspector.diff.cases import agreement
 from inspector.diff.options import DEFAULT_ATOL, DEFAULT_RTOL, Options
@@ -150,7 +151,7 @@ def verify(
 
 
 def verified(given: Sequence[Any], options: Options, device: Device) -> list[dict[str, Any]]:
-    files = load(*given)._files
+    files = view_of(load(*given)).subject.files
     if files.program is None or files.program_source is None or not files.cases:
         names = ", ".join(name for _, name in files.names())
         raise InspectorError(

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from inspector.backends import author_of
 from inspector.backends.record import InnerEvent
+from inspector.findings import Finding, remark
 from inspector.formats.etdump import KERNEL_PREFIX
 from inspector.ir.origin import common_module
 from inspector.mapping.steps import DELEGATE_CALL
@@ -18,7 +19,7 @@ Side = Sequence[tuple[Event, Place]]
 Aligned = tuple[list[list[str]], dict[str, Place], str]
 
 
-def align(sides: Sequence[Side], by: str, notes: list[str]) -> Aligned:
+def align(sides: Sequence[Side], by: str, notes: list[Finding]) -> Aligned:
     """A label for each event of each side, each label's place, and what the labels are."""
     graphs = [any(place.aten_nodes for _, place in side) for side in sides]
     if not all(graphs) and by != "op" and _kernels(sides[0]) == _kernels(sides[1]):
@@ -31,13 +32,13 @@ def align(sides: Sequence[Side], by: str, notes: list[str]) -> Aligned:
             return _by_label([[_instruction_label(*item) for item in side] for side in sides], "instruction")
     elif not all(graphs):
         if by != "op":
-            notes.append("The builds differ and one has no ETRecord, so they are aligned by operator only.")
+            notes.append(remark("aligned_by_operator"))
         return _by_label([[_kernel_label(event) for event, _ in side] for side in sides], "op")
     if by == "op":
         return _by_label([[label_of("op", *item) for item in side] for side in sides], "op")
     nodes = [{node for _, place in side for node in place.aten_nodes} for side in sides]
     if 2 * len(nodes[0] & nodes[1]) < min(map(len, nodes)):
-        notes.append("The two sides share few ATen nodes. They may be different models.")
+        notes.append(remark("few_shared_nodes"))
     return _by_nodes(sides, by)
 
 

@@ -14,8 +14,9 @@ from inspector.backends import author_of, backend_of
 from inspector.backends.portable import PORTABLE
 from inspector.backends.record import InnerEvent
 from inspector.errors import InspectorError
-from inspector.formats.etdump import KERNEL_PREFIX, Dump
-from inspector.formats.program import Program
+from inspector.findings import Finding, remark
+from inspector.formats.etdump import KERNEL_PREFIX
+from inspector.formats.files import Files
 from inspector.mapping.steps import DELEGATE_CALL
 from inspector.profile.events import DELEGATE, KERNEL, LOADING, Event
 from inspector.profile.memory import MemoryPlan, memory_plan
@@ -27,18 +28,20 @@ MetadataParser = Callable[[list[Any]], Any]
 Row = dict[str, Any]
 UNKNOWN_BACKEND = "delegate"
 INFERRED = "inferred"
-_SLOW_FIRST_RUN = 1.5
+_SLOW_RUN = 1.5
+_SLOW_RUN_DEVIATIONS = 6
 
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
-    dumps: Sequence[Dump]
-    program: Program | None
+    files: Files
+    # The one method that the user asked for.
+    method: str | None
     maps: Mapping[str, MethodMap]
     selection: Selection
     timings: Timings
     metadata_parser: MetadataParser | None
-    file_notes: Sequence[str]
+    file_notes: Sequence[Finding]
 
     @property
     def run_count(self) -> int:
@@ -52,10 +55,10 @@ class Analysis:
     def memory(self) -> list[MemoryPlan]:
         found = []
         for name, known in self.maps.items():
-            if self.program and name in self.program.methods:
+            if self.files.program and name in self.files.program.methods:
                 delegates = known.method.maps.delegates if known.method else {}
                 counts = {index: delegate.output_count for index, delegate in delegates.items()}
-                found.append(memory_plan(self.program.methods[name], counts))
+                found.append(memory_plan(self.files.program.methods[name], counts))
         return found
 
     @cached_property
@@ -82,16 +85,35 @@ class Analysis:
         return places
 
     @cached_property
+    def typical(self) -> dict[int, float]:
+        """Each event's median self time over the runs. One stalled run does not move it."""
+        timings, found = self.timings, dict[int, float]()
+        for method in timings.runs:
+            medians = np.median(timings.self_by_run(method), axis=1)
+            found |= zip(timings.events_of(method), medians.tolist(), strict=True)
+        return found
+
+    @cached_property
+    def _typical_runs(self) -> dict[str | None, float]:
+        return {
+            method: sum(map(self.typical.__getitem__, self.timings.events_of(method)))
+            for method in self.timings.runs
+        }
+
+    def typical_figures(self, method: str | None, time: float | None) -> Row:
+        """The columns `typical` and `share`. The shares of a method's events add up to 1."""
+        whole = self._typical_runs.get(method)
+        return {"typical": time, "share": time / whole if whole and time is not None else None}
+
+    @cached_property
     def rows(self) -> list[Row]:
-        """`self` is a mean for each run, where the other figures are for each occurrence."""
+        """`self` and `typical` are times in one run, where the other figures are for each occurrence."""
         timings = self.timings
         self_sums = np.bincount(timings.event, timings.self_time, len(timings.events)).tolist()
-        totals = {method: float(timings.run_times(method).sum()) for method in timings.runs}
         rows = []
         for index, figures in enumerate(timings.durations.statistics()):
             event, place = timings.events[index], self.places[index]
             loading = event.kind == LOADING
-            total = 0.0 if loading or not event.nested else totals[event.method]
             repeats = figures["count"] if loading else len(timings.runs[event.method])
             rows.append(
                 {
@@ -105,7 +127,7 @@ class Analysis:
                     "backend": place.backend,
                     **figures,
                     "self": self_sums[index] / repeats if event.nested else None,
-                    "share": self_sums[index] / total if total else None,
+                    **self.typical_figures(event.method, self.typical.get(index)),
                     "unit": event.unit,
                     "debug_handles": list(place.debug_handles),
                     "edge_nodes": list(place.edge_nodes),
@@ -147,29 +169,48 @@ class Analysis:
         return parsed
 
     @cached_property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Finding]:
         notes = [*self.file_notes, *self.selection.notes, *self.timings.notes]
         for method in self.timings.runs:
-            times = self.timings.run_times(method)
-            typical = float(np.median(times[1:])) if len(times) > 2 else 0.0
-            if not self.selection.set_aside and 0 < typical * _SLOW_FIRST_RUN < times[0]:
-                notes.append(
-                    f"The first run{f' of {method!r}' if method else ''} took {times[0] / typical:.1f} times "
-                    "as long as the others' median. Set it aside with --warmup 1 (warmup=1)."
-                )
+            notes += self._slow_runs(method)
         for plan in self.memory:
             if plan.clash:
                 instruction, kept, written = plan.clash
+                values = {"written": written.value, "kept": kept.value, "last": kept.last}
                 notes.append(
-                    f"The memory plan of {plan.method!r} looks unsafe: at instruction {instruction}, value "
-                    f"{written.value} overlaps value {kept.value}, which is needed until instruction "
-                    f"{kept.last}. Check the results with etinspect diff."
+                    remark("unsafe_memory_plan", method=plan.method, instruction=instruction, **values)
                 )
         if any((place.pairing or "").startswith(INFERRED) for place in self.places):
-            notes.append(
-                "The backend's events name no node. Their nodes are inferred from operator and order."
-            )
+            notes.append(remark("inferred_event_nodes"))
         return notes
+
+    def _slow_runs(self, method: str | None) -> list[Finding]:
+        timings, name = self.timings, method or "the method"
+        times, events = timings.run_times(method), timings.events_of(method)
+        median = float(np.median(times))
+        if len(times) < 3 or not median:
+            return []
+        notes = []
+        limit = max(_SLOW_RUN * median, median + _SLOW_RUN_DEVIATIONS * float(np.median(abs(times - median))))
+        slow = [at for at in np.argsort(-times).tolist() if times[at] > limit]
+        others = float(np.median(times[1:]))
+        if not self.selection.set_aside and 0 < others * _SLOW_RUN < times[0]:
+            notes.append(remark("slow_first_run", method=name, ratio=times[0] / others))
+            slow = [at for at in slow if at]
+        typical = np.array([self.typical[index] for index in events])
+        runs = []
+        for at in slow:
+            event = timings.events[events[int((timings.self_by_run(method)[:, at] - typical).argmax())]]
+            run = timings.timeline.blocks[timings.runs[method][at]].run
+            runs.append(
+                remark(
+                    "slow_run",
+                    run=run,
+                    ratio=times[at] / median,
+                    event=event.name.removeprefix(KERNEL_PREFIX),
+                )
+            )
+        return [*notes, remark("runs_stand_out", method=name, runs=tuple(runs))] if runs else notes
 
 
 def _place_events(events: list[Event], known: MethodMap | None, instruction: int) -> list[Place]:

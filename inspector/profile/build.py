@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from inspector.backends.portable import PORTABLE
 from inspector.errors import InspectorError
+from inspector.findings import FilePath, Finding, Quoted, remark
 from inspector.formats.etdump import INSTRUCTION_EVENTS, Block, Dump
 from inspector.formats.files import Files
 from inspector.formats.program import Plan, Program
@@ -36,7 +37,7 @@ def analyze(
     known = list(methods or (name for name, plan in plans.items() if plan.instructions))
     if method is not None and known and method not in known:
         raise InspectorError(f"There is no method {method!r}. The methods are: {', '.join(known)}.")
-    notes = list(files.notes)
+    notes = [remark("quoted", text=Quoted(note)) for note in files.notes]
     kernels: dict[str, dict[int, str]] = {}
 
     captured = {
@@ -50,10 +51,7 @@ def analyze(
         names = _fitting_methods(dump, block, methods, program)
         names = [captured[block]] if captured.get(block) in names else names
         if len(names) > 1 and method not in names:
-            notes.append(
-                f"The methods {', '.join(names)} run the same kernels, so their runs cannot be told apart. "
-                "If they are all of one method, name it with --method (method=)."
-            )
+            notes.append(remark("methods_run_same_kernels", names=tuple(names)))
             return " or ".join(names)
         name = method if method in names else next(iter(names), None)
         if name is not None:
@@ -63,8 +61,9 @@ def analyze(
     selection = select_blocks(dumps, method_of, method, warmup)
     ran = [chosen.method for chosen in selection.blocks if chosen.run is not None]
     if not ran:
-        cause = f"{dumps[0].name} has no run: no method was executed" if dumps else "There is no dump"
-        notes.append(f"{cause}. Add the dump of a run to see where the time goes.")
+        notes.append(
+            remark("dump_has_no_run", dump=FilePath(dumps[0].name)) if dumps else remark("no_dump_to_profile")
+        )
     maps = {
         name: map_method(methods.get(name), plans.get(name), kernels.get(name, {}))
         for name in known
@@ -78,8 +77,8 @@ def analyze(
         timeline, clock, lambda name, key: backends.get((name or "", key or 0)) or "", converter
     )
     if ran and not any(event.instruction is not None for event in timings.events):
-        notes.append("The runs have no event for any instruction. Let the tracer profile all events.")
-    return Analysis(dumps, program, maps, selection, timings, metadata_parser, list(dict.fromkeys(notes)))
+        notes.append(remark("no_instruction_events"))
+    return Analysis(files, method, maps, selection, timings, metadata_parser, list(dict.fromkeys(notes)))
 
 
 def _fitting_methods(
@@ -101,7 +100,7 @@ def _fitting_methods(
     return names
 
 
-def _check_kernels(known: MethodMap, kernels: Mapping[int, str], dump_name: str) -> list[str]:
+def _check_kernels(known: MethodMap, kernels: Mapping[int, str], dump_name: str) -> list[Finding]:
     """Timings have no shapes to check, so a record of another model shows only in the kernels' names."""
     agree = [
         any(kernel_base(kernels[index]) == node.base_op.rstrip("_") for node in info.nodes)
@@ -122,8 +121,13 @@ def _check_kernels(known: MethodMap, kernels: Mapping[int, str], dump_name: str)
             "Pass the record that was written with the .pte that ran."
         )
     return [
-        f"In {dump_name}, {cause}. "
-        "A pass may have run after the record was made, or the record is of another build."
+        remark(
+            "stray_kernels",
+            dump=FilePath(dump_name),
+            strays=strays,
+            count=len(agree),
+            method=known.method.name,
+        )
     ]
 
 

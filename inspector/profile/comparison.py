@@ -8,13 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from inspector.errors import InspectorError
+from inspector.findings import Finding, remark
 from inspector.profile.alignment import align
 from inspector.profile.analysis import Analysis, Row
 from inspector.profile.intervals import Floats
-from inspector.profile.totals import (
-    placed_events,
-    sum_by_run,
-)
+from inspector.profile.totals import placed_events, sum_by_run
 
 SLOWER, FASTER, SAME = "slower", "faster", "same"
 MINOR, NOISE, UNCERTAIN = "minor", "within noise", "too few runs"
@@ -34,11 +32,13 @@ _SMALLEST_SHARE = 0.01
 class TimeComparison:
     """`methods` has a row for each method's whole run, and `rows` its parts, largest change first."""
 
+    current: Analysis
+    baseline: Analysis
     by: str
     threshold: float
     methods: list[Row]
     rows: list[Row]
-    notes: list[str]
+    notes: list[Finding]
     comparable: bool
 
     @property
@@ -63,10 +63,10 @@ def compare(current: Analysis, baseline: Analysis, by: str, threshold: float) ->
     for ours, theirs in pairs:
         now, before = current.timings.run_times(ours), baseline.timings.run_times(theirs) * factor
         if (ours in current.selection.distorted) != (theirs in baseline.selection.distorted):
-            notes.append("Only one side logged tensors, which slows it. Compare dumps taken in the same way.")
+            notes.append(remark("one_side_logged_tensors"))
             comparable = False
         if not (now.any() and before.any()):
-            notes.append("Every time on one side is zero, so there is nothing to compare.")
+            notes.append(remark("one_side_is_zero"))
             comparable = False
         methods.append({"method": ours or theirs, **_judge(now, before, threshold, 0.0)})
         sides = [placed_events(current, ours), placed_events(baseline, theirs)]
@@ -84,13 +84,16 @@ def compare(current: Analysis, baseline: Analysis, by: str, threshold: float) ->
         rows += sorted(found, key=lambda row: -abs(row["change"]))
     sessions = min(len({chosen.dump for chosen in side.selection.blocks}) for side in (current, baseline))
     if sessions == 1 and any(row["verdict"] in (SLOWER, FASTER) for row in methods):
-        notes.append(
-            "A side is one dump, whose spread cannot show how the device varies between sessions. "
-            "On a busy or hot device, give each side several dumps, taken in turn."
-        )
+        notes.append(remark("one_session"))
     if any(row["verdict"] == UNCERTAIN for row in methods):
-        notes.append(f"Telling a change from noise takes at least {MIN_RUNS} runs on each side.")
-    return TimeComparison(aligned, threshold, methods, rows, list(dict.fromkeys(notes)), comparable)
+        notes.append(remark("too_few_runs", count=MIN_RUNS))
+    notes += [
+        *current.notes,
+        *(remark("of_baseline", note=each) for each in baseline.notes if each not in current.notes),
+    ]
+    return TimeComparison(
+        current, baseline, aligned, threshold, methods, rows, list(dict.fromkeys(notes)), comparable
+    )
 
 
 def _common_unit(current: Analysis, baseline: Analysis) -> float:
@@ -111,7 +114,7 @@ def _common_unit(current: Analysis, baseline: Analysis) -> float:
 
 def _method_pairs(
     current: Analysis, baseline: Analysis
-) -> tuple[list[tuple[str | None, str | None]], list[str]]:
+) -> tuple[list[tuple[str | None, str | None]], list[Finding]]:
     ours, theirs = list(current.timings.runs), list(baseline.timings.runs)
     if len(ours) == len(theirs) == 1 and None in (ours[0], theirs[0]):
         return [(ours[0], theirs[0])], []
@@ -123,7 +126,9 @@ def _method_pairs(
             "same method. Give each side its ETRecord or its program."
         )
     alone = [method for method in (*ours, *theirs) if method not in common]
-    return [(method, method) for method in common], [f"Only one side ran {method!r}." for method in alone]
+    return [(method, method) for method in common], [
+        remark("one_side_ran", method=method) for method in alone
+    ]
 
 
 def _judge(now: Floats, before: Floats, threshold: float, floor: float) -> Row:

@@ -10,12 +10,12 @@ from inspector.mapping.steps import DELEGATE_CALL
 from inspector.profile.analysis import Analysis, Row
 from inspector.profile.events import KERNEL
 from inspector.profile.places import MethodMap
-from inspector.profile.totals import instruction_times, placed_events, sum_by_run
+from inspector.profile.totals import instruction_times, placed_events, sum_by_run, typical_by
 
-DELEGATION_COLUMNS = ("method", "backend", "op", "kernels", "nodes", "fallback", "mean", "share")
+DELEGATION_COLUMNS = ("method", "backend", "op", "kernels", "nodes", "fallback", "mean", "share", "typical")
 PARTITION_COLUMNS = (
     *("method", "instruction", "backend", "module", "aten_nodes"),
-    *("events", "mean", "unexplained", "share"),
+    *("events", "mean", "unexplained", "share", "typical"),
 )
 Key = tuple[str | None, str | None]
 
@@ -28,10 +28,9 @@ def partitions(analysis: Analysis) -> list[Row]:
         calls = [event.instruction if event.name == DELEGATE_CALL else None for event, _ in events]
         unexplained = sum_by_run(analysis, method, calls)
         inside = Counter(event.instruction for event, _ in events)
-        whole = float(analysis.timings.run_times(method).mean())
+        typical = typical_by(analysis, method, [event.instruction for event, _ in events])
         for instruction, (place, time) in instruction_times(analysis, method).items():
             if instruction in unexplained:
-                mean = float(time.mean())
                 rows.append(
                     {
                         "method": method,
@@ -40,9 +39,9 @@ def partitions(analysis: Analysis) -> list[Row]:
                         "module": place.module,
                         "aten_nodes": list(place.aten_nodes),
                         "events": inside[instruction] - 1,
-                        "mean": mean,
+                        "mean": float(time.mean()),
                         "unexplained": float(unexplained[instruction].mean()),
-                        "share": mean / whole if whole else None,
+                        **analysis.typical_figures(method, typical[instruction]),
                     }
                 )
     return rows
@@ -54,12 +53,12 @@ def delegation(analysis: Analysis) -> list[Row]:
     for method in [*analysis.timings.runs] or [*analysis.maps]:
         times: dict[Key, float] = defaultdict(float)
         kernels: dict[Key, dict[str, None]] = defaultdict(dict)
-        whole = 0.0
+        typical: dict[Key, float] = defaultdict(float)
         for index in analysis.timings.events_of(method):
             row = analysis.rows[index]
-            whole += row["self"]
             if row["kind"] == KERNEL or row["pairing"]:
                 times[row["backend"], row["op"]] += row["self"]
+                typical[row["backend"], row["op"]] += row["typical"]
             if row["name"].startswith(KERNEL_PREFIX):
                 kernels[row["backend"], row["op"]][row["name"].removeprefix(KERNEL_PREFIX)] = None
         nodes = _nodes_by_operator(analysis, method)
@@ -73,11 +72,11 @@ def delegation(analysis: Analysis) -> list[Row]:
                 "nodes": len(names),
                 "fallback": delegated and key[0] == PORTABLE,
                 "mean": times.get(key),
-                "share": times[key] / whole if whole and key in times else None,
+                **analysis.typical_figures(method, typical.get(key)),
             }
             for key, names in nodes.items()
         ]
-        rows += sorted(found, key=lambda row: (row["backend"] != PORTABLE, -(row["mean"] or 0)))
+        rows += sorted(found, key=lambda row: (row["backend"] != PORTABLE, -(row["typical"] or 0)))
     return rows
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from inspector.errors import InspectorError
+from inspector.findings import Finding, remark
 from inspector.formats.etdump import Block, Dump
 
 UNNAMED = "method"
@@ -28,7 +29,7 @@ class Selection:
     blocks: list[Chosen]
     set_aside: int
     distorted: frozenset[str | None]
-    notes: list[str]
+    notes: list[Finding]
 
 
 def logs_tensors(block: Block) -> bool:
@@ -54,21 +55,15 @@ def select_blocks(
     if failed := sum(not run.block.completed for run in runs):
         whole = [run for run in runs if run.block.completed]
         runs = whole or runs
-        notes.append(
-            f"{failed} of the runs lack Method::execute: they failed, or went step by step. "
-            + ("They are left out." if whole else "The figures cover the instructions that ran.")
-        )
+        notes.append(remark("unfinished_runs_left_out" if whole else "only_unfinished_runs", count=failed))
     logged = [logs_tensors(run.block) for run in runs]
     clean = {run.method for run, flag in zip(runs, logged, strict=True) if not flag}
     kept = [run for run, flag in zip(runs, logged, strict=True) if not flag or run.method not in clean]
     distorted = frozenset(run.method for run in kept if run.method not in clean)
     if distorted:
-        notes.append(
-            "These timings are distorted: the device copied each tensor to the debug buffer while the clock "
-            "ran. Add a dump of the same program taken without a debug buffer."
-        )
+        notes.append(remark("distorted_timings"))
     elif len(kept) < len(runs):
-        notes.append(f"Runs that logged tensors ({len(runs) - len(kept)}) are left out of the timings.")
+        notes.append(remark("traced_runs_left_out", count=len(runs) - len(kept)))
     warm = _after_warmup(kept, warmup)
     used = {run.dump for run in warm} or set(dumps)
     loading = [Chosen(dump, block, None, None) for dump in used for block in dump.blocks if not block.is_run]

@@ -12,6 +12,7 @@ import numpy as np
 from inspector.backends import author_of
 from inspector.backends.record import BACKEND_TICKS, InnerEvent, Reading
 from inspector.errors import InspectorError
+from inspector.findings import Finding, remark
 from inspector.profile.clock import NANOSECONDS, Clock
 from inspector.profile.events import LOADING, Event, describe_events, distinct_events
 from inspector.profile.intervals import Flags, Floats, Grouped, Indices, self_times
@@ -33,7 +34,7 @@ class Timings:
     self_time: Floats
     extent: Floats
     """The ticks that a nested event covers: its duration, cut at the end of its call."""
-    notes: list[str]
+    notes: list[Finding]
 
     @cached_property
     def durations(self) -> Grouped:
@@ -114,9 +115,7 @@ def measure(
     self_time = self_times(timeline.block, timeline.start, timeline.start + extent * nested)
     self_time *= clock.per_tick
     if (self_time < 0).any():
-        notes.append(
-            "Some events overlap without nesting, so the event around them has a negative self time."
-        )
+        notes.append(remark("events_overlap"))
     notes += _reading_notes(events)
     return Timings(timeline, clock, events, event, duration, self_time, extent, notes)
 
@@ -192,33 +191,23 @@ def _cut_to_calls(timeline: Timeline, ticks: Floats, nested: Flags) -> Floats:
     return ticks
 
 
-def _clock_notes(timeline: Timeline) -> list[str]:
+def _clock_notes(timeline: Timeline) -> list[Finding]:
     notes = []
     host = timeline.duration[~timeline.in_delegate]
     if len(host) and not host.any():
-        notes.append(
-            "The device's counter never advanced, so every time is zero. On Arm bare metal it needs the PMU; "
-            "elsewhere, check the platform's et_pal_current_ticks."
-        )
+        notes.append(remark("counter_stood_still"))
     if timeline.wrapped:
-        notes.append("The device's 32-bit counter wrapped. Times are corrected for that.")
+        notes.append(remark("counter_wrapped"))
     if backward := int((timeline.duration < 0).sum()):
-        notes.append(f"The clock ran backward during {backward:,} events. They count as zero.")
+        notes.append(remark("clock_ran_backward", count=backward))
     return notes
 
 
-def _reading_notes(events: list[Event]) -> list[str]:
+def _reading_notes(events: list[Event]) -> list[Finding]:
     apart = [item for item in events if not item.nested]
     if not apart:
         return []
-    words = {
-        "value": "plain values",
-        "own clock": "times on the backend's own clock",
-        "estimate": "estimates",
-    }
-    what = " or ".join(dict.fromkeys(words[item.timing] for item in apart))
-    advice = " Pass delegate_time_scale_converter to turn backend ticks into time."
-    return [
-        f"{len(apart):,} events from inside delegates are {what}. They are in no total."
-        + (advice if any(item.unit == BACKEND_TICKS for item in apart) else "")
-    ]
+    codes = {"value": "plain_values", "own clock": "own_clock_times", "estimate": "estimated_times"}
+    kinds = tuple(dict.fromkeys(remark(codes[item.timing]) for item in apart))
+    advice = [remark("backend_ticks")] if any(item.unit == BACKEND_TICKS for item in apart) else []
+    return [remark("events_in_no_total", count=len(apart), kinds=kinds), *advice]

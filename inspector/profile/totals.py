@@ -17,6 +17,7 @@ KEYS = ("op", "module", "source", "backend", "kind")
 FRAMEWORK_LABEL, MODEL_LABEL, UNKNOWN_LABEL = "(framework)", "(model)", "(unknown)"
 
 Label = TypeVar("Label", bound=Hashable)
+Time = TypeVar("Time", float, Floats)
 
 
 def sum_by_run(analysis: Analysis, method: str | None, labels: Sequence[Label]) -> dict[Label, Floats]:
@@ -26,6 +27,14 @@ def sum_by_run(analysis: Analysis, method: str | None, labels: Sequence[Label]) 
         rows[label].append(row)
     table = analysis.timings.self_by_run(method)
     return {label: table[indices].sum(axis=0) for label, indices in rows.items()}
+
+
+def typical_by(analysis: Analysis, method: str | None, labels: Sequence[Label]) -> dict[Label, float]:
+    """The sum of the typical times of each label's events."""
+    times: dict[Label, float] = defaultdict(float)
+    for index, label in zip(analysis.timings.events_of(method), labels, strict=True):
+        times[label] += analysis.typical[index]
+    return times
 
 
 def placed_events(analysis: Analysis, method: str | None) -> list[tuple[Event, Place]]:
@@ -46,7 +55,7 @@ def label_of(key: str, event: Event, place: Place) -> str:
 
 
 def totals(analysis: Analysis, key: str) -> list[Row]:
-    """Figures are over runs. A module's include its submodules, and its `self` does not."""
+    """The largest typical time first. A module's figures include its submodules, and its `self` does not."""
     if key not in KEYS:
         raise InspectorError(f"Cannot total by {key!r}. Choose from {', '.join(KEYS)}.")
     if key in ("module", "source") and analysis.timings.runs and not analysis.has_graph:
@@ -55,24 +64,25 @@ def totals(analysis: Analysis, key: str) -> list[Row]:
     for method in analysis.timings.runs:
         labels = [label_of(key, event, place) for event, place in placed_events(analysis, method)]
         own = sum_by_run(analysis, method, labels)
-        times = _with_submodules(own) if key == "module" else own
-        whole = float(analysis.timings.run_times(method).mean())
+        times, typical = own, typical_by(analysis, method, labels)
+        if key == "module":
+            times, typical = _with_submodules(own), _with_submodules(typical)
         found = [
             {
                 "method": method,
                 key: label,
                 **figures,
                 "self": float(own[label].mean()) if label in own else 0.0,
-                "share": figures["mean"] / whole if whole else None,
+                **analysis.typical_figures(method, typical[label]),
             }
             for label, figures in zip(times, column_statistics(list(times.values())), strict=True)
         ]
-        rows += sorted(found, key=lambda row: -row["mean"])
+        rows += sorted(found, key=lambda row: (-row["typical"], -row["mean"]))
     return rows
 
 
-def _with_submodules(own: dict[str, Floats]) -> dict[str, Floats]:
-    times: dict[str, Floats] = {}
+def _with_submodules(own: dict[str, Time]) -> dict[str, Time]:
+    times: dict[str, Time] = {}
     for label, time in own.items():
         for module in [label] if label.startswith("(") else enclosing_modules(label):
             module = module or MODEL_LABEL

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from inspector.diff.result import CaseRow
-from inspector_widgets.summary import short_text
-from inspector_widgets.tabs import (
+from inspector.views.columns import METHOD, MODULE, OPERATOR, RUN, SOURCE, STATUS
+from inspector_widgets.sections import (
     INK,
     Column,
     KeyFigure,
@@ -17,10 +17,10 @@ from inspector_widgets.tabs import (
     Link,
     Plot,
     Section,
-    Tab,
     Table,
     plot_label,
 )
+from inspector_widgets.summary import short_text
 
 Record = Mapping[str, Any]
 
@@ -29,20 +29,20 @@ _MOST_MAPPED_NODES = 120
 _MOST_NAMED_NODES = 14
 _LEAST_POWER = -9
 _CASE_COLUMNS = [
-    Column("status", "Status", "status"),
-    Column("method", "Method"),
+    STATUS,
+    METHOD,
     Column("case", "Case", "integer"),
-    Column("run", "Run", "integer"),
+    RUN,
     Column("mismatched", "Elements off", "integer"),
     Column("max_abs", "Output, max absolute", "error"),
     Column("rel_l2", "Output, relative L2", "error"),
     Column("worst_own_rel_l2", "Worst own error", "error"),
 ]
 _NODE_COLUMNS = [
-    Column("op", "Operator"),
+    OPERATOR,
     Column("output", "Output", "integer"),
-    Column("module", "Module", "code"),
-    Column("source", "Source", "source"),
+    MODULE,
+    SOURCE,
     Column("blamed", "Cases blamed", "integer"),
     Column("worst_case", "Worst case", "integer"),
     Column("worst", "Worst own error", "error"),
@@ -50,7 +50,7 @@ _NODE_COLUMNS = [
 ]
 
 
-def cases_tab(cases: Sequence[CaseRow], rows: Sequence[Record]) -> Tab:
+def cases_sections(cases: Sequence[CaseRow], rows: Sequence[Record]) -> list[Section]:
     by_node: dict[tuple[Any, ...], list[int]] = defaultdict(list)
     for number in sorted(range(len(rows)), key=lambda number: _badness(rows[number]), reverse=True):
         row = rows[number]
@@ -61,7 +61,7 @@ def cases_tab(cases: Sequence[CaseRow], rows: Sequence[Record]) -> Tab:
     if len(ran) > 1 and by_node:
         nodes = list(by_node.values())
         sections += [_error_map(rows, ran, nodes), _node_table(rows, nodes)]
-    return Tab("Test cases", sections)
+    return sections
 
 
 def _counts(cases: Sequence[CaseRow]) -> KeyFigures:

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from inspector.formats.etdump import Dump
 from inspector.formats.files import Files
-from inspector.views.text import printable
 from inspector.views.wording import counted
+from inspector_widgets.page import Page
+from inspector_widgets.sections import Notes, Text
 
 
-def info_text(files: Files) -> str:
+def info_outline(files: Files) -> Page:
     details = _details(files)
     lines = []
     for role, name in files.names():
         lines.append(f"{role:<16} {name}")
         lines += [f"{'':<17}{line}" for line in details.get((role.removeprefix("timing "), name), [])]
-    lines += [f"Note: {note}" for note in (*files.notes, *_missing(files))]
-    return "\n".join(map(printable, lines))
+    return Page("Files", sections=[Text(lines), Notes([*files.notes, *_missing(files)])])
 
 
 def _details(files: Files) -> dict[tuple[str, str], list[str]]:

@@ -15,9 +15,10 @@ from inspector.profile.memory import MemoryPlan
 from inspector.profile.places import enclosing_modules
 from inspector.profile.totals import FRAMEWORK_LABEL
 from inspector.views import profile_rows as tables
-from inspector.views.profile_rows import byte_size, event_label, number, percent
+from inspector.views.profile_rows import Reader, event_label
+from inspector.views.terminal import byte_size, byte_unit, decimal
 from inspector_widgets import profile_figures as figures
-from inspector_widgets.tabs import Link, Plot
+from inspector_widgets.sections import Link, Plot
 
 _MAX_SHAPES = 3000
 _MAX_ROWS = 16
@@ -25,9 +26,17 @@ _ROW_HEIGHT = 26
 
 
 def link_to(row: Mapping[str, Any]) -> Link | None:
+    """An event inside a delegate selects its own node, and a total its module or its line."""
+    method, nodes = row.get("method"), row.get("aten_nodes")
+    if nodes and (row.get("pairing") or row.get("instruction") is None):
+        return Link(aten_node=nodes[0], method=method)
     if row.get("instruction") is not None:
-        return Link(instruction=row["instruction"], method=row["method"])
-    return Link(aten_node=row["aten_nodes"][0], method=row["method"]) if row.get("aten_nodes") else None
+        return Link(instruction=row["instruction"], method=method)
+    return (
+        Link(method=method, module=row.get("module"), source=row.get("source"))
+        if "typical" in row and "op" not in row and {"module", "source"} & row.keys()
+        else None
+    )
 
 
 def _largest(rows: list[Row], key: str) -> tuple[list[Row], str]:
@@ -40,8 +49,9 @@ def _titled(title: str, analysis: Analysis, method: str | None) -> str:
     return f"{title} of {method}" if len(analysis.timings.runs) > 1 else title
 
 
-def timeline_plot(analysis: Analysis, method: str | None) -> Plot:
-    timings, (unit, factor) = analysis.timings, analysis.display
+def timeline_plot(reader: Reader, method: str | None) -> Plot:
+    analysis, timings, unit, factor = reader.analysis, reader.analysis.timings, reader.unit, reader.factor
+    rows = reader.rows(analysis.rows)
     times = timings.run_times(method)
     block = timings.runs[method][int(np.argsort(times, kind="stable")[(len(times) - 1) // 2])]
     span, scale = timings.timeline.span(block), timings.clock.per_tick * factor
@@ -49,7 +59,7 @@ def timeline_plot(analysis: Analysis, method: str | None) -> Plot:
     slices = []
     open_ends: list[float] = []
     for entry in np.lexsort((-np.arange(len(starts)), -ends, starts)).tolist():
-        row, start, end = analysis.rows[timings.event[span][entry]], float(starts[entry]), float(ends[entry])
+        row, start, end = rows[timings.event[span][entry]], float(starts[entry]), float(ends[entry])
         # A kernel fills nearly all of its OPERATOR_CALL, and takes its place.
         if (
             row["self"] is None
@@ -60,7 +70,7 @@ def timeline_plot(analysis: Analysis, method: str | None) -> Plot:
         while open_ends and open_ends[-1] <= start:
             open_ends.pop()
         length = (end - start) * scale
-        hover = [event_label(row), f"{number(length)} {unit}", row["module"], row["source"], row["pairing"]]
+        hover = [event_label(row), f"{decimal(length)} {unit}", row["module"], row["source"], row["pairing"]]
         shape = {"start": start * scale, "length": length, "depth": len(open_ends)}
         inside = row["module"] if row["pairing"] else row["op"] if row["delegate_id"] else None
         slices.append({**row, **shape, "label": inside or event_label(row), "hover": hover})
@@ -77,8 +87,8 @@ def timeline_plot(analysis: Analysis, method: str | None) -> Plot:
     )
 
 
-def runs_plot(analysis: Analysis, method: str | None) -> Plot:
-    unit, factor = analysis.display
+def runs_plot(reader: Reader, method: str | None) -> Plot:
+    analysis, unit, factor = reader.analysis, reader.unit, reader.factor
     times = (analysis.timings.run_times(method) * factor).tolist()
     title = _titled("Every run", analysis, method)
     return Plot(figures.runs_figure(times, unit), title=title, height=220, group="Timeline")
@@ -90,10 +100,10 @@ def _short(module: str) -> str:
     return ".".join(names[-2:] if names[-1].isdigit() else names[-1:])
 
 
-def icicle_plot(analysis: Analysis, method: str | None) -> Plot:
+def icicle_plot(reader: Reader, method: str | None) -> Plot:
     """Modules hold their submodules and their operators. Without a graph, the run holds its operators."""
-    unit, _ = analysis.display
-    rows = tables.readable(analysis, (analysis.rows[index] for index in analysis.timings.events_of(method)))
+    analysis, unit = reader.analysis, reader.unit
+    rows = reader.rows(analysis.rows[index] for index in analysis.timings.events_of(method))
     parts: dict[tuple[str, ...], Row] = {}
     for row in rows:
         modules = enclosing_modules(row["module"] or "") if row["kind"] != FRAMEWORK else [""]
@@ -113,39 +123,42 @@ def icicle_plot(analysis: Analysis, method: str | None) -> Plot:
             new = {"index": len(parts), "parent": parent, "self": 0.0, "total": 0.0, "label": label}
             new |= {"kind": "module" if is_module else row["kind"], "module": key[0]}
             part = parts.setdefault(key, new)
-            part["total"] += max(row["self"], 0.0)
+            part["total"] += max(row["typical"], 0.0)
             parent = part["index"]
-        part["self"] += max(row["self"], 0.0)
+        part["self"] += max(row["typical"], 0.0)
     whole = sum(part["self"] for part in parts.values()) or 1.0
     for part in parts.values():
-        share = percent(part["total"] / whole)
+        share = f"{part['total'] / whole:.1%}"
         name = part["label"] if part["kind"] != "module" or not part["module"] else ""
-        part["hover"] = [name, part["module"], f"{number(part['total'])} {unit} a run, {share}"]
+        part["hover"] = [name, part["module"], f"{decimal(part['total'])} {unit} a run, {share}"]
     return Plot(
         figures.icicle_figure(list(parts.values())),
         title=_titled("Time by module" if analysis.has_graph else "Time by operator", analysis, method),
-        caption="Width is mean time. Click a part to zoom in. A partition's own time stays with the "
+        caption="Width is typical time. Click a part to zoom in. A partition's own time stays with the "
         "module that holds all of its nodes."
         if analysis.has_graph
-        else "Width is mean time. Add the ETRecord to see your own modules here.",
+        else "Width is typical time. Add the ETRecord to see your own modules here.",
         height=340 if analysis.has_graph else 200,
+        links=[
+            Link(module=part["module"], method=method) if part["module"] else None for part in parts.values()
+        ],
         group="Modules",
     )
 
 
-def distribution_plot(analysis: Analysis, method: str | None) -> Plot:
-    unit, factor = analysis.display
+def distribution_plot(reader: Reader, method: str | None) -> Plot:
+    analysis, unit, factor = reader.analysis, reader.unit, reader.factor
     indices = [
         index for index in analysis.timings.events_of(method) if analysis.rows[index]["kind"] != FRAMEWORK
     ]
-    indices = sorted(indices, key=lambda index: -analysis.rows[index]["self"])[:_MAX_ROWS]
-    events = tables.readable(analysis, (analysis.rows[index] for index in indices))
+    indices = sorted(indices, key=lambda index: -analysis.typical[index])[:_MAX_ROWS]
+    events = reader.rows(analysis.rows[index] for index in indices)
     for index, row in zip(indices, events, strict=True):
         row["p25"], row["p75"] = (
             np.percentile(analysis.timings.durations.values(index), [25, 75]) * factor
         ).tolist()
         row["label"] = f"{row['module'] or row['instruction']} · {event_label(row)}"
-        spread = ", ".join(f"{key} {number(row[key])}" for key in ("min", "p50", "p90", "max"))
+        spread = ", ".join(f"{key} {decimal(row[key])}" for key in ("min", "p50", "p90", "max"))
         row["hover"] = [event_label(row), row["module"], row["source"], f"{spread} {unit}"]
     return Plot(
         figures.distribution_figure(events, unit),
@@ -157,8 +170,8 @@ def distribution_plot(analysis: Analysis, method: str | None) -> Plot:
     )
 
 
-def memory_plot(analysis: Analysis, plan: MemoryPlan) -> Plot:
-    unit, divisor = tables.byte_unit(plan.planned)
+def memory_plot(reader: Reader, plan: MemoryPlan) -> Plot:
+    unit, divisor = byte_unit(plan.planned)
     bases = {
         arena: sum(size for other, size in plan.arenas.items() if other < arena) for arena in plan.arenas
     }
@@ -178,7 +191,7 @@ def memory_plot(analysis: Analysis, plan: MemoryPlan) -> Plot:
                 f"{row['dtype']} {row['sizes']}, {byte_size(row['bytes'])}",
             ],
         }
-        for row in tables.memory_rows(analysis)
+        for row in tables.memory_rows(reader.analysis)
         if row["method"] == plan.method and row["bytes"]
     ]
     tensors, cut = _largest(tensors, "size")
@@ -194,15 +207,13 @@ def memory_plot(analysis: Analysis, plan: MemoryPlan) -> Plot:
     )
 
 
-def comparison_plot(analysis: Analysis, comparison: TimeComparison) -> Plot:
-    unit, _ = analysis.display
-    parts = tables.readable(
-        analysis, sorted(comparison.rows, key=lambda row: -abs(row["change"]))[:_MAX_ROWS]
-    )
+def comparison_plot(reader: Reader, comparison: TimeComparison) -> Plot:
+    unit = reader.unit
+    parts = reader.rows(sorted(comparison.rows, key=lambda row: -abs(row["change"]))[:_MAX_ROWS])
     for row in parts:
         named = comparison.by == "node" and row["module"]
         row["label"] = f"{row['module']} · {row['name']}" if named else row["name"]
-        times = f"{number(row['baseline_p50'])} to {number(row['p50'])} {unit}, {row['verdict']}"
+        times = f"{decimal(row['baseline_p50'])} to {decimal(row['p50'])} {unit}, {row['verdict']}"
         row["hover"] = [row["label"], row["source"], times]
     return Plot(
         figures.comparison_figure(parts, unit),
@@ -212,9 +223,9 @@ def comparison_plot(analysis: Analysis, comparison: TimeComparison) -> Plot:
     )
 
 
-def error_plot(analysis: Analysis, rows: Sequence[Row]) -> Plot:
-    unit, _ = analysis.display
-    measured = [row for row in tables.readable(analysis, rows) if row["own_rel_l2"] is not None]
+def error_plot(reader: Reader, rows: Sequence[Row]) -> Plot:
+    unit = reader.unit
+    measured = [row for row in reader.rows(rows) if row["own_rel_l2"] is not None]
     # A result that is not finite has an infinite error, which goes on top.
     ceiling = 10 * max([1.0, *(row["own_rel_l2"] for row in measured if math.isfinite(row["own_rel_l2"]))])
     points = [
@@ -225,7 +236,7 @@ def error_plot(analysis: Analysis, rows: Sequence[Row]) -> Plot:
             "kind": "culprit" if row["culprit"] else "kernel" if row["backend"] == "portable" else "delegate",
             "hover": [
                 *(row["op"], row["module"], row["source"]),
-                f"{number(row['p50'])} {unit}, own error {row['own_rel_l2']:.1e}",
+                f"{decimal(row['p50'])} {unit}, own error {row['own_rel_l2']:.1e}",
             ],
         }
         for row in measured

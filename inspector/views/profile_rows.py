@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,15 @@ import numpy as np
 from inspector.diff.result import CULPRIT
 from inspector.diff.result import Row as TensorRow
 from inspector.profile.analysis import Analysis, Row
-from inspector.profile.comparison import TimeComparison
 from inspector.profile.delegation import delegation, partitions
 from inspector.profile.intervals import STATISTICS
 from inspector.profile.memory import allocator_rows
 from inspector.profile.places import Place
-from inspector.profile.totals import KEYS, instruction_times, totals
+from inspector.profile.totals import KEYS, instruction_times, placed_events, totals, typical_by
+from inspector.views.audience import Audience
+from inspector.views.terminal import decimal
 from inspector.views.wording import counted
+from inspector_widgets.page import Share
 
 EVENT_COLUMNS = (
     *(
@@ -33,7 +36,17 @@ EVENT_COLUMNS = (
         "self",
         "share",
     ),
-    *("unit", "debug_handles", "edge_nodes", "aten_nodes", "delegate_id", "timing", "pairing", "metadata"),
+    *(
+        "unit",
+        "debug_handles",
+        "edge_nodes",
+        "aten_nodes",
+        "delegate_id",
+        "timing",
+        "pairing",
+        "metadata",
+        "typical",
+    ),
 )
 MEMORY_COLUMNS = (
     *("method", "value", "role", "name", "module", "source", "dtype", "sizes", "bytes"),
@@ -45,40 +58,44 @@ ERROR_COLUMNS = (
     *("p50", "share", "own_rel_l2", "rel_l2", "culprit", "aten_nodes"),
 )
 _SPREAD = ("p25", "p50", "p75", "baseline_p25", "baseline_p50", "baseline_p75")
-_TIMES = ("mean", "p90", "min", "max", "self", "unexplained", "change", "spread", "baseline_spread", *_SPREAD)
+_TIMES = (
+    "typical",
+    "mean",
+    "p90",
+    "min",
+    "max",
+    "self",
+    "unexplained",
+    "change",
+    "spread",
+    "baseline_spread",
+    *_SPREAD,
+)
 
 
-def readable(analysis: Analysis, rows: Iterable[Mapping[str, Any]]) -> list[Row]:
-    """The rows in the display unit. An event that is counted in something else stays as it is."""
-    unit, factor = analysis.display
-    return [
-        {**row, **{key: row[key] * factor for key in _TIMES if row.get(key) is not None}, "unit": unit}
-        if row.get("unit", analysis.timings.clock.unit) == analysis.timings.clock.unit
-        else dict(row)
-        for row in rows
-    ]
+class Reader:
+    """A profile as one audience reads it."""
 
+    def __init__(self, analysis: Analysis, audience: Audience) -> None:
+        self.analysis, self.audience = analysis, audience
+        self.unit, self.factor = analysis.display
 
-def number(value: float | None) -> str:
-    """Three digits at least, and never an exponent."""
-    if value is None:
-        return ""
-    decimals = 0 if value == 0 else min(max(2 - math.floor(math.log10(abs(value))), 0), 9)
-    return f"{value:,.{decimals}f}"
+    def rows(self, rows: Iterable[Mapping[str, Any]]) -> list[Row]:
+        """In the display unit. An event that is counted in something else stays as it is."""
+        shown, unit = list(map(self.audience.row, rows)), self.analysis.timings.clock.unit
+        for row in (row for row in shown if row.get("unit", unit) == unit):
+            row |= {key: row[key] * self.factor for key in _TIMES if row.get(key) is not None} | {
+                "unit": self.unit
+            }
+        return shown
 
-
-def percent(share: float | None) -> str:
-    return "" if share is None else f"{share:.1%}"
-
-
-def byte_unit(size: float) -> tuple[str, int]:
-    power = min(int(math.log10(max(size, 1)) // 3), 3)
-    return ("B", "kB", "MB", "GB")[power], 1000**power
-
-
-def byte_size(size: int) -> str:
-    unit, divisor = byte_unit(size)
-    return f"{size if divisor == 1 else number(size / divisor)} {unit}"
+    def name(self, analysis: Analysis, *, folders: bool = False) -> str | None:
+        """Of the file that a profile is known by. With `folders`, also of the folder that holds it."""
+        files, timed = analysis.files, (chosen.dump for chosen in analysis.selection.blocks)
+        path = PurePath(
+            next(each.name for each in (*timed, *files.dumps, files.program, files.record) if each)
+        )
+        return str(PurePath(path.parent.name if folders else "", path.name)) if self.audience.source else None
 
 
 def event_label(row: Mapping[str, Any]) -> str:
@@ -107,13 +124,7 @@ def memory_rows(analysis: Analysis) -> list[Row]:
             values = (
                 *(plan.method, life.value, life.role, life.tensor.qualified_name or place.op or life.role),
                 *(place.module, place.source, life.tensor.dtype, list(life.tensor.sizes), life.size),
-                *(
-                    life.tensor.arena,
-                    life.tensor.offset,
-                    life.first,
-                    life.last,
-                    life.is_live(peak),
-                ),
+                *(life.tensor.arena, life.tensor.offset, life.first, life.last, life.is_live(peak)),
             )
             rows.append(dict(zip(MEMORY_COLUMNS, values, strict=True)))
     return rows
@@ -143,7 +154,9 @@ def error_rows(analysis: Analysis, tensors: Sequence[TensorRow]) -> list[Row]:
                 worst[key] = max(worst.get(key, 0.0), error)
     rows = []
     for method in analysis.timings.runs:
-        whole = float(analysis.timings.run_times(method).mean())
+        typical = typical_by(
+            analysis, method, [event.instruction for event, _ in placed_events(analysis, method)]
+        )
         for instruction, (place, times) in instruction_times(analysis, method).items():
             at = (method or "", instruction)
             rows.append(
@@ -152,13 +165,25 @@ def error_rows(analysis: Analysis, tensors: Sequence[TensorRow]) -> list[Row]:
                     "instruction": instruction,
                     **{key: getattr(place, key) for key in ("op", "module", "source", "backend")},
                     "p50": float(np.median(times)),
-                    "share": float(times.mean()) / whole if whole else None,
+                    "share": analysis.typical_figures(method, typical[instruction])["share"],
                     **{column: worst.get((*at, column)) for column in ("own_rel_l2", "rel_l2")},
                     "culprit": at in culprits,
                     "aten_nodes": list(place.aten_nodes),
                 }
             )
     return rows
+
+
+def time_shares(analysis: Analysis) -> list[Share]:
+    """A delegate call's own time is left out where the events inside it are tied to their nodes."""
+    tied = {(row["method"], row["instruction"]) for row in analysis.rows if row["pairing"] and row["share"]}
+    return [
+        Share(row["method"], row["share"], row["edge_nodes"])
+        for row in analysis.rows
+        if row["share"]
+        and row["edge_nodes"]
+        and (row["pairing"] or (row["method"], row["instruction"]) not in tied)
+    ]
 
 
 def plain_rows(rows: Iterable[Row]) -> list[Row]:
@@ -177,29 +202,23 @@ def _plain(metadata: Any) -> str:
     )
 
 
-def profile_document(analysis: Analysis) -> dict[str, Any]:
+def profile_document(analysis: Analysis, errors: Sequence[Row], audience: Audience) -> dict[str, Any]:
     clock = analysis.timings.clock
     keys = [key for key in KEYS if analysis.has_graph or key not in ("module", "source")]
     return {
-        "format_version": 1,
         "runs": analysis.run_count,
         "unit": clock.unit,
         "source_unit": clock.source_unit,
         "clock_hz": clock.clock_hz,
         "distorted": bool(analysis.selection.distorted),
-        "notes": analysis.notes,
-        "rows": plain_rows(analysis.rows),
-        "totals": {key: totals(analysis, key) for key in keys},
+        "notes": list(map(audience.sentence, analysis.notes)),
+        "rows": list(map(audience.row, plain_rows(analysis.rows))),
+        "totals": {key: list(map(audience.row, totals(analysis, key))) for key in keys},
         "partitions": partitions(analysis),
         "delegation": delegation(analysis),
         "memory": arena_rows(analysis),
-        "allocators": allocator_rows(analysis.dumps),
-    }
-
-
-def comparison_document(comparison: TimeComparison) -> dict[str, Any]:
-    return {
-        key: getattr(comparison, key) for key in ("verdict", "by", "threshold", "notes", "methods", "rows")
+        "allocators": allocator_rows(analysis.files.dumps),
+        **({"errors": list(map(audience.row, errors))} if errors else {}),
     }
 
 
@@ -210,12 +229,6 @@ def change_text(row: Mapping[str, Any]) -> str:
     return f"{ratio:,.1f}×" if ratio >= 2 else f"{ratio - 1:+.1%}"
 
 
-def comparison_sentence(row: Mapping[str, Any]) -> str:
-    """For a readable row of a comparison's `methods`."""
-    now, before = (
-        f"{number(row[f'{side}p50'])} {row['unit']} "
-        f"({number(row[f'{side}p25'])} to {number(row[f'{side}p75'])}, "
-        f"{counted(row[f'{side}count'], 'run')})"
-        for side in ("", "baseline_")
-    )
-    return f"{row['method'] or 'A run'} takes {now} against {before}: {change_text(row)}, {row['verdict']}."
+def spread_text(row: Mapping[str, Any], side: str) -> str:
+    median, low, high = (decimal(row[side + key]) for key in ("p50", "p25", "p75"))
+    return f"{median} {row['unit']} [{low} to {high}, {counted(row[side + 'count'], 'run')}]"

@@ -1,98 +1,84 @@
-"""Stages as text, as JSON and as a tab."""
+"""A comparison of stages as sections and as JSON."""
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
-from inspector.findings import DIVERGED, INCONCLUSIVE, MATCH, Severity
-from inspector.stages.result import COST, CULPRIT_COLUMNS, STEP_COLUMNS, Culprit, StageComparison, Transition
-from inspector.views.diff_text import MAX_CULPRITS
+from inspector.findings import DIVERGED, INCONCLUSIVE, Severity
+from inspector.stages.result import COST, STEP_COLUMNS, StageComparison, Transition
+from inspector.views.audience import Audience
+from inspector.views.columns import TONES
+from inspector.views.diff import MAX_CULPRITS, own_error_text
 from inspector.views.findings import finding_rows
-from inspector.views.output import strict_json
 from inspector.views.terminal import short_list
-from inspector.views.text import printable
-from inspector.views.wording import Wording, counted, number
-from inspector_widgets.tabs import Column, KeyFigure, KeyFigures, Link, Section, Tab, Table, Text, Tone
+from inspector.views.view import View
+from inspector.views.wording import counted, number
+from inspector_widgets.page import Page
+from inspector_widgets.sections import Entries, Entry, KeyFigure, KeyFigures, Link, Notes, Text
 
-FORMAT_VERSION = 1
-_TONES: dict[str, Tone] = {MATCH: "good", DIVERGED: "bad", INCONCLUSIVE: "warning", COST: "plain"}
-_CULPRIT_COLUMNS = (
-    Column("step", "Transition"),
-    Column("module", "Module", "code"),
-    Column("op", "Operator", "code"),
-    Column("source", "Source", "source"),
-    Column("own_rel_l2", "Own error", "error"),
-    Column("allowance", "Rounding explains", "error"),
+_MEANING = (
+    "Each step compares a graph with the one before it, on the same inputs. "
+    "Quantizing is meant to change values, so it has a cost and no culprit."
 )
 
 
-def step_rows(comparison: StageComparison, wording: Wording) -> list[dict[str, Any]]:
-    return [
-        {name: getattr(step, name) for name in STEP_COLUMNS} | {"summary": wording.sentence(step.summary)}
-        for step in comparison.steps
-    ]
+def stages_view(comparison: StageComparison) -> View[StageComparison]:
+    return View(comparison, partial(_outline, comparison), partial(_document, comparison))
 
 
-def culprit_rows(comparison: StageComparison, wording: Wording) -> list[dict[str, Any]]:
-    return [
-        {name: getattr(each, name) for name in CULPRIT_COLUMNS}
-        | {"finding": wording.paragraph(each.finding), "suspects": _suspects(each, wording)}
-        for each in comparison.culprits
-    ]
-
-
-def _suspects(culprit: Culprit, wording: Wording) -> list[str]:
-    return [wording.format_field(each, "") for each in culprit.suspects]
-
-
-def stage_notes(comparison: StageComparison, wording: Wording) -> list[str]:
-    """A step's faults are its summary and its culprits, so they are no notes."""
-    of_steps = [
-        f"{comparison.title(step)}: {wording.sentence(each)}"
+def _document(comparison: StageComparison, audience: Audience) -> dict[str, Any]:
+    # A step's faults are its summary and its culprits, so they are no notes.
+    notes = [
+        f"{comparison.title(step)}: {audience.sentence(each)}"
         for step in comparison.steps
         for each in step.findings
         if each != step.summary and not (step.culprits and each.severity is Severity.FAULT)
     ]
-    return [*of_steps, *map(wording.sentence, comparison.general)]
-
-
-def stages_document(findings: StageComparison) -> dict[str, Any]:
-    wording = Wording()
     return {
-        "format_version": FORMAT_VERSION,
-        "verdict": findings.verdict,
-        "notes": stage_notes(findings, wording),
-        "findings": finding_rows(findings.findings, wording),
-        "inputs": {method: wording.clause(origin) for method, origin in findings.inputs.items()},
-        "culprits": strict_json(culprit_rows(findings, wording)),
-        "rows": strict_json(step_rows(findings, wording)),
+        "verdict": comparison.verdict,
+        "notes": [*notes, *map(audience.sentence, comparison.general)],
+        "findings": finding_rows(comparison.findings, audience),
+        "inputs": {method: audience.clause(origin) for method, origin in comparison.inputs.items()},
+        "culprits": [
+            audience.row(vars(each))
+            | {"suspects": [audience.format_field(name, "") for name in each.suspects]}
+            for each in comparison.culprits
+        ],
+        "rows": [
+            {name: getattr(step, name) for name in STEP_COLUMNS}
+            | {"summary": audience.sentence(step.summary)}
+            for step in comparison.steps
+        ],
     }
 
 
-def stages_text(findings: StageComparison, *, with_notes: bool = True) -> str:
-    lines = [f"{findings.verdict.upper()}  {_headline(findings)}"]
-    width = max((len(findings.title(step)) for step in findings.steps), default=0)
-    for step in findings.steps:
-        lines.append(f"  {findings.title(step):{width}}   {step.status:12}   {_figures(step)}")
-        lines += [f"    {Wording().sentence(step.summary)}"] * (
-            step.status in (DIVERGED, INCONCLUSIVE) and not step.culprits
-        )
-        for culprit in step.culprits[:MAX_CULPRITS]:
-            lines += _culprit_lines(culprit)
+def _outline(comparison: StageComparison, audience: Audience) -> Page:
+    document, steps, title = _document(comparison, audience), comparison.steps, comparison.title
+    culprits = iter(document["culprits"])
+    entries = []
+    for step in steps:
+        if step.status in (DIVERGED, INCONCLUSIVE) and not step.culprits:
+            entries.append(Entry([title(step)], [audience.sentence(step.summary)], TONES[step.status]))
+        entries += [_culprit(title(step), next(culprits)) for _ in step.culprits][:MAX_CULPRITS]
         if len(step.culprits) > MAX_CULPRITS:
-            lines.append(f"    and {len(step.culprits) - MAX_CULPRITS} more")
-    lines += _input_lines(findings)
-    lines += [f"Note: {note}" for note in stage_notes(findings, Wording())] if with_notes else []
-    return "\n".join(map(printable, lines))
-
-
-def _headline(findings: StageComparison) -> str:
-    if not findings.steps:
-        return "there is only one graph, and no dump with tensors"
-    if wrong := [findings.title(step) for step in findings.steps if step.status == DIVERGED]:
-        return f"in {' and '.join(wrong)}"
-    checked = sum(step.status != INCONCLUSIVE for step in findings.steps)
-    return f"{checked} of {counted(len(findings.steps), 'step')} checked"
+            entries.append(Entry([title(step), f"and {len(step.culprits) - MAX_CULPRITS} more"]))
+    if wrong := [title(step) for step in steps if step.status == DIVERGED]:
+        summary = f"in {' and '.join(wrong)}"
+    elif steps:
+        summary = (
+            f"{sum(step.status != INCONCLUSIVE for step in steps)} of {counted(len(steps), 'step')} checked"
+        )
+    else:
+        summary = "there is only one graph, and no dump with tensors"
+    sections = [
+        KeyFigures([KeyFigure(title(s), s.status, _figures(s), TONES.get(s.status, "plain")) for s in steps]),
+        Entries(entries),
+        Notes(document["notes"]),
+        Text([_MEANING], detail=True),
+        Text([f"Inputs: {origin}." for origin in dict.fromkeys(document["inputs"].values())]),
+    ]
+    return Page("Stages", summary, comparison.verdict, sections=sections)
 
 
 def _figures(step: Transition) -> str:
@@ -102,53 +88,14 @@ def _figures(step: Transition) -> str:
     return ", ".join([*error, f"{counted(step.checked, 'tensor')} checked"])
 
 
-def _input_lines(findings: StageComparison) -> list[str]:
-    return [f"Inputs: {Wording().clause(origin)}." for origin in dict.fromkeys(findings.inputs.values())]
-
-
-def _culprit_lines(culprit: Culprit) -> list[str]:
-    error = None if culprit.own_rel_l2 is None else f"own error {number(culprit.own_rel_l2)}"
-    if error and culprit.allowance is not None:
-        error += (
-            f", rounding explains {number(culprit.allowance, 0) if culprit.allowance > 1e-20 else 'none'}"
-        )
-    where = "   ".join(filter(None, (culprit.module, culprit.op, culprit.source, error)))
-    return [f"    {where}", *(f"      {line}" for line in _details(culprit))]
-
-
-def _details(culprit: Culprit) -> list[str]:
-    suspects = f"One of these: {short_list(_suspects(culprit, Wording()), 6)}" if culprit.suspects else None
-    return list(filter(None, (Wording().paragraph(culprit.finding), suspects)))
-
-
-def stages_tab(findings: StageComparison, *, linked: bool = False) -> Tab:
-    """`linked` is for a tab beside the nodes."""
-    steps = findings.steps
-    figures = [KeyFigure(findings.title(s), s.status, _figures(s), _TONES[s.status]) for s in steps]
-    unclear = [
-        f"{findings.title(s)}: {Wording().sentence(s.summary)}" for s in steps if s.status == INCONCLUSIVE
+def _culprit(step: str, row: dict[str, Any]) -> Entry:
+    facts = [
+        step,
+        row["module"],
+        row["op"],
+        row["source"],
+        own_error_text(row["own_rel_l2"], row["allowance"]),
     ]
-    sections: list[Section] = [
-        KeyFigures(figures),
-        Text([*unclear, *stage_notes(findings, Wording())], tone="warning"),
-    ]
-    if blamed := [(findings.title(step), each) for step in steps for each in step.culprits]:
-        rows = [{**vars(each), "step": title} for title, each in blamed]
-        links = [
-            Link(aten_node=each.aten_nodes[-1], method=each.method) if each.aten_nodes else None
-            for _, each in blamed
-        ]
-        details = [
-            f"{each.module or each.op}: {' '.join(_details(each))}"
-            for _, each in blamed[:MAX_CULPRITS]
-            if _details(each)
-        ]
-        sections += [
-            Table(_CULPRIT_COLUMNS, rows, links if linked else (), title="Culprits"),
-            Text(details, title="Findings", reveals="values"),
-        ]
-    meaning = (
-        "Each step compares a graph with the one before it, on the same inputs. "
-        "Quantizing is meant to change values, so it has a cost and no culprit."
-    )
-    return Tab("Stages", [*sections, Text([meaning, *_input_lines(findings)])])
+    suspects = f"One of these: {short_list(row['suspects'], 6)}" if row["suspects"] else None
+    link = Link(aten_node=row["aten_nodes"][-1], method=row["method"]) if row["aten_nodes"] else None
+    return Entry(facts, [row["finding"], suspects], "bad", link)

@@ -1,4 +1,4 @@
-"""Keeps text from a file text, in a terminal and in a spreadsheet."""
+"""Escapes untrusted text for terminals and spreadsheets."""
 
 from __future__ import annotations
 

@@ -10,18 +10,19 @@ import numpy as np
 
 from inspector.errors import InspectorError
 from inspector.profile.analysis import Analysis
+from inspector.views.audience import Audience
 
 _RUNTIME_TRACK, _BACKEND_TRACK = 1, 2
 _ARGUMENTS = ("method", "instruction", "op", "module", "source", "backend", "timing", "pairing")
 
 
-def trace_text(analysis: Analysis) -> str:
+def trace_text(analysis: Analysis, audience: Audience) -> str:
     if not analysis.timings.events:
         raise InspectorError("There are no timed events to write a trace of. Add a dump.")
-    return '{"displayTimeUnit":"ns","traceEvents":[\n' + ",\n".join(_entries(analysis)) + "\n]}\n"
+    return '{"displayTimeUnit":"ns","traceEvents":[\n' + ",\n".join(_entries(analysis, audience)) + "\n]}\n"
 
 
-def _entries(analysis: Analysis) -> Iterator[str]:
+def _entries(analysis: Analysis, audience: Audience) -> Iterator[str]:
     """Blocks follow each other without the pauses between them, which a counter that wraps cannot measure."""
     timings, clock = analysis.timings, analysis.timings.clock
     timeline = timings.timeline
@@ -30,7 +31,7 @@ def _entries(analysis: Analysis) -> Iterator[str]:
     yield _name("process_name", 0, title)
     yield _name("thread_name", _RUNTIME_TRACK, "runtime")
     tick = nanoseconds_per_tick or 1.0
-    heads = [_head(row) for row in analysis.rows]
+    heads = [_head(audience.row(row)) for row in analysis.rows]
     nested = np.array([event.nested for event in timings.events])
     # A backend's own times have a length and no position, and plain values not even that.
     apart = np.array(

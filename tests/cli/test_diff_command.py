@@ -58,7 +58,7 @@ def test_diverged_exits_with_1_and_writes_every_format(demo_folder, command, tmp
     assert culprit["own_rel_l2"] == pytest.approx(0.01, rel=1e-3)
     assert document["rows"][0]["sqnr_db"] is None
     assert len(list(csv.DictReader(paths["csv"].open(newline="")))) == len(document["rows"])
-    assert "| blocks.1.up | aten.linear |" in paths["markdown"].read_text()
+    assert "- blocks.1.up   aten.linear " in paths["markdown"].read_text()
 
 
 def test_a_tolerance_turns_it_to_0(demo_folder, command):

@@ -73,7 +73,7 @@ def test_shapes_tell_two_methods_apart_and_a_shared_cache_is_carried(tmp_path):
     assert (diff.verdict, diff.notes) == ("match", [])
     assert diff.table.groupby("run").method.first().tolist() == ["prefill", "decode", "decode", "decode"]
     assert set(inspector.load(folder).diff(method="decode").table.run) == {1, 2, 3}
-    assert all(run._record.aten_graph(name) for name in run.methods)
+    assert all(run._session.record.aten_graph(name) for name in run.methods)
 
 
 def test_a_cache_that_is_shared_by_accident_matches_with_a_warning(tmp_path):

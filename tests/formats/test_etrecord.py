@@ -89,9 +89,9 @@ def test_each_release_gives_its_map_weights_cases_and_outputs(samples, release):
     run = inspector.load(samples / "releases" / release)
     assert list(run.nodes.module) == ["conv", "", *[""] * (release == "1.6.0"), "norm", "head"]
     assert all(".py:" in source for source in run.nodes.source)
-    program, cases = run._record.device_graph("forward"), run._files.cases
+    program, cases = run._session.record.device_graph("forward"), run._session.files.cases
     assert len(cases) == 2
-    for case, recorded in zip(cases, run._record.reference_outputs()["forward"], strict=True):
+    for case, recorded in zip(cases, run._session.record.reference_outputs()["forward"], strict=True):
         weights = weight_lookup(program)
         (output,) = Evaluator().graph(
             program.graph, lambda n, c=case, w=weights: as_value(c.inputs[0]) if n == "x" else w(n)

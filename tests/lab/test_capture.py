@@ -61,7 +61,7 @@ def test_a_quantized_capture_keeps_the_float_graph_and_extra_graphs():
     diff = run.diff()
     assert diff.verdict == "match"
     assert any("quantize" in each for each in run.nodes.edge_nodes.sum())
-    assert {"float/forward", "original/forward"} <= set(run._record.graph_names)
+    assert {"float/forward", "original/forward"} <= set(run._session.record.graph_names)
 
 
 class Positional(nn.Module):
@@ -83,7 +83,7 @@ def test_the_named_quantizer_leaves_arithmetic_on_indices_in_integers():
 def test_a_memory_format_reaches_the_program_and_every_run():
     runs = [(torch.randn(1, 3, 4, 4),) for _ in range(2)]
     run = inspector.capture(nn.Conv2d(3, 2, 1), runs, memory_format=torch.channels_last)
-    assert [each.inputs[0].strides for each in run._files.captured.runs] == [(48, 1, 12, 3)] * 2
+    assert [each.inputs[0].strides for each in run._session.files.captured.runs] == [(48, 1, 12, 3)] * 2
     assert run.diff().verdict == "match"
 
 

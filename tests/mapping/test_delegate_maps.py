@@ -87,13 +87,13 @@ def operators_in(module):
 
 
 def delegates(run):
-    return [row for row in run._instructions if row.backend != "portable"]
+    return [row for row in run._session.instructions if row.backend != "portable"]
 
 
 def assert_replays(run, model, inputs):
     from inspector.mapping.instructions import static_placement
 
-    method = run._methods["forward"]
+    method = run._session.methods["forward"]
     for program in (method.program, static_placement(method).program):
         given, weights = (
             dict(zip((each.name for each in program.user_inputs), inputs, strict=True)),

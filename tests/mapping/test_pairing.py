@@ -15,7 +15,7 @@ def test_every_logged_result_of_a_transformer_block_is_a_paired_row(traced, back
     folder = traced("block", backend)
     table = inspector.load(folder).diff().table
     outputs_of = {
-        i: d.output_count for i, d in inspector.load(folder)._record.maps["forward"].delegates.items()
+        i: d.output_count for i, d in inspector.load(folder)._session.record.maps["forward"].delegates.items()
     }
     logged = {}
     for event in deserialize_from_etdump_flatcc((folder / "run.etdp").read_bytes()).run_data[-1].events:
@@ -102,10 +102,12 @@ def test_a_kernel_that_contradicts_the_graph_is_inconclusive_and_no_fault(tmp_pa
 @pytest.mark.parametrize("factor", [1, 1.01])
 def test_tensors_from_inside_a_partition_become_rows(traced, names, factor):
     folder, twins = traced("twins", "xnnpack"), subject("twins", "xnnpack")
-    graph = inspector.load(folder)._record.device_graph("forward").graph
+    graph = inspector.load(folder)._session.record.device_graph("forward").graph
     handles = [node.handle for node in graph.nodes if node.base_op in ("sigmoid", "linear")]
     instruction = next(
-        i for i, each in inspector.load(folder)._record.maps["forward"].handles.items() if handles[2] in each
+        i
+        for i, each in inspector.load(folder)._session.record.maps["forward"].handles.items()
+        if handles[2] in each
     )
 
     def identify(document):
@@ -155,5 +157,5 @@ def test_a_buffer_that_a_backend_takes_over_is_no_output_of_its_partition():
     record = edited_record(
         lowered.record, {"instruction_id_to_num_outs_map": lambda counts: counts["forward"].update({"0": 1})}
     )
-    placement = static_placement(inspector.load(record)._methods["forward"])
+    placement = static_placement(inspector.load(record)._session.methods["forward"])
     assert (placement.boundaries[0].outputs, placement.guessed) == (("aten_mul_tensor",), set())

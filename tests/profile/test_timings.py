@@ -5,10 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import inspector
+from inspector.api.result import document_of, view_of
 from inspector.errors import InspectorError
-from inspector.views.profile_rows import profile_document
-from inspector.views.profile_tab import profile_tab
-from inspector.views.profile_text import profile_text
+from inspector.views.terminal import terminal_text
+from inspector_widgets.payload import page_document
 from tests.support.damage import DAMAGE, damaged
 from tests.support.dump_writer import (
     allocation,
@@ -98,7 +98,7 @@ def test_a_loop_counts_each_occurrence_and_its_self_time_is_for_a_run():
 def test_warm_up_is_set_aside_in_each_dump():
     dump = write_dump([kernel_run([900]), kernel_run([10]), kernel_run([12])])
     run = inspector.load(dump, write_dump([kernel_run([800]), kernel_run([14])]))
-    assert noted(run.profile(), "--warmup 1")
+    assert noted(run.profile(), "run.profile(warmup=1)")
     warm = run.profile(warmup=1)
     assert (warm.runs, row(warm, "native_call_op0.out")["mean"], warm.notes) == (3, 12, [])
     with pytest.raises(InspectorError, match="leaves none"):
@@ -223,7 +223,9 @@ def test_a_damaged_dump_gives_every_view_or_a_clear_error(tmp_path_factory, dama
     try:
         profile = inspector.load(dump=damaged(VARIED, damage)).profile()
         profile.save_trace(tmp_path_factory.getbasetemp() / "damaged.json")
-        views = [view(profile._analysis) for view in (profile_document, profile_text, profile_tab)]
+        view = view_of(profile)
+        outline = view.outline(view.audience("file"))
+        views = [document_of(view), terminal_text(outline, 0), page_document(outline)]
     except InspectorError as error:
         assert str(error).endswith(".")
     else:

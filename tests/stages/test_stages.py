@@ -15,7 +15,6 @@ from torch import nn
 from torch.nn import functional
 
 import inspector
-from inspector.api.explore_content import content_of
 from tests.support import models
 from tests.support.lowering import partitioner_for
 from tests.support.quantizing import quantized, where_weight_only_lowers
@@ -200,7 +199,6 @@ def test_a_new_node_without_metadata_is_named_by_its_place():
 
 def test_each_of_two_faults_is_named():
     run = record_of("chain", scaled(aten.mm.default, 1.1, [0, 2]))
-    assert "edge → transformed changes the model's results" in content_of(run)[0].notes[0]
     assert set(run.stages().culprits.module) == {"first", "third"}
 
 

@@ -46,7 +46,7 @@ def open_report(browser):
 
     def opened(path, fragment="", *, width=1440, theme="light"):
         url = Path(path).resolve().as_uri()
-        page = browser.new_page(viewport={"width": width, "height": 1100}, color_scheme=theme)
+        page = browser.new_page(viewport={"width": width, "height": 1400}, color_scheme=theme)
         pages.append(page)
         page.set_default_timeout(PATIENCE_MS)
         local = (url, "blob:", "data:")
@@ -68,19 +68,26 @@ def settle(scope):
     expect(scope.locator(".etx [aria-busy=true]:visible")).to_have_count(0)
 
 
-def hover_chart_point(scope, row):
-    """Moves the mouse to the accumulated error of a row in a chart that shows all rows."""
+def hover_chart_point(scope, row, rows=40):
+    """Moves the mouse over a row of a chart that shows all of its `rows`."""
     settle(scope)
     chart = scope.locator(".etx-chart")
     chart.scroll_into_view_if_needed()
-    box = chart.locator(".traceaccumulated .point").nth(row).bounding_box()
-    chart.page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, steps=2)
-    expect(chart.locator(".hovertext")).to_have_text(re.compile(rf"^{row}\s"))
-    return chart.page.mouse
+    line, area = (
+        chart.locator(".etx-gridline").first.bounding_box(),
+        chart.locator(".etx-axes").bounding_box(),
+    )
+    padding = 0.5 + (rows - 1) / 80
+    x = line["x"] + line["width"] * (row + padding) / (rows - 1 + 2 * padding)
+    for share in range(1, 20):
+        chart.page.mouse.move(x, area["y"] + area["height"] * share / 20)
+        if re.match(rf"{row}\s", chart.locator(".etx-tip").text_content()):
+            return chart.page.mouse
+    raise AssertionError(f"The chart has no point for row {row}.")
 
 
-def click_chart_point(scope, row):
-    mouse = hover_chart_point(scope, row)
+def click_chart_point(scope, row, rows=40):
+    mouse = hover_chart_point(scope, row, rows)
     mouse.down()
     mouse.up()
 

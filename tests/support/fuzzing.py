@@ -27,7 +27,7 @@ def open_everything(files):
     try:
         run = inspector.load(**files)
         repr(run)
-        run._instructions  # noqa: B018
+        run._session.instructions  # noqa: B018
         diff = run.diff()
         repr(diff)
         json.dumps(diff.to_dict(), allow_nan=False)

@@ -36,6 +36,7 @@ def synthetic_page(count=40, culprit=12, *, modules=None, **fields):
         }
         frames = [Frame("/home/secret/net.py", line, "forward", f"x = self.secret_{layer}(x)")]
         origin = {**shared, "delegated": delegated, "frames": frames, "handle": number + 1}
+        origin |= {"aten_node": f"aten_{number}", "aten_op": op.removesuffix(".default")}
         inputs = [f"node_{number - 1}" if number else "x"]
         if delegated:
             weight, inner = f"weight_{number}", f"inner_{number}"
@@ -44,7 +45,7 @@ def synthetic_page(count=40, culprit=12, *, modules=None, **fields):
             inputs = [inner, weight]
         elif not layer:
             inputs.append(f"node_{number - 5}" if number > 5 else "x")
-        nodes.append(GraphNode(name, op, inputs=inputs, outputs=[name], aten_node=f"aten_{number}", **origin))
+        nodes.append(GraphNode(name, op, inputs=inputs, outputs=[name], **origin))
         rows.append(
             {
                 "method": "forward",
@@ -53,6 +54,7 @@ def synthetic_page(count=40, culprit=12, *, modules=None, **fields):
                 "op": op,
                 "value": name,
                 "pairing": "exact",
+                "partition": delegated,
                 **shared,
                 "debug_handles": [number + 1],
                 "edge_nodes": [*inputs[:delegated], name],

@@ -1,7 +1,7 @@
 from inspector.diff.result import CaseRow, Row
-from inspector.views.diff_files import row_values
-from inspector.views.explorer_cases import cases_tab
-from inspector.views.wording import Wording
+from inspector.views.audience import Audience
+from inspector.views.diff import row_values
+from inspector.views.explorer_cases import cases_sections
 
 
 def test_the_worst_case_and_the_worst_node_come_first():
@@ -21,12 +21,12 @@ def test_the_worst_case_and_the_worst_node_come_first():
                 "portable",
                 error,
             ),
-            Wording(),
+            Audience(),
         )
         for (case, node), error in errors.items()
     ]
     cases = [CaseRow("forward", 1, 1, "fail", worst_row=3), CaseRow("forward", 0, 0, "pass", worst_row=1)]
-    counts, _, error_map, nodes = cases_tab(cases, rows).sections
+    counts, _, error_map, nodes = cases_sections(cases, rows)
 
     assert [(figure.label, figure.value) for figure in counts.figures] == [("Passed", "1"), ("Failed", "1")]
     (cells,) = error_map.figure["data"]

@@ -56,7 +56,7 @@ def test_one_selection_is_shared_with_python_and_with_no_other_explorer(lab):
     first = explorer(page, 0)
     click_chart_point(first, 25)
     expect(selected(first)).to_have_text("25")
-    expect(first.locator(".etx-node[aria-current]")).to_have_attribute("aria-label", "node_25")
+    expect(first.locator(".etx-node.etx-selected").last).to_have_attribute("aria-label", "node_25")
     expect(first.locator(".etx-tensor")).to_have_attribute("data-row", "25")
     assert in_kernel(page, "print([view.selection for view in views], seen)") == "[25, 11, 12, 13, 14] [25]"
 
@@ -70,10 +70,10 @@ def test_one_selection_is_shared_with_python_and_with_no_other_explorer(lab):
 def test_keys_move_the_selection_and_not_the_notebook(lab):
     page, *_ = lab
     view = explorer(page, 1)
-    view.locator(".etx-table [aria-rowindex='7']").click()
+    view.locator(".etx-table [aria-rowindex='11']").click()
     for key in ["j", "d", "d", "ArrowDown"]:
         page.keyboard.press(key)
-    expect(selected(view)).to_have_text("7")
+    expect(selected(view)).to_have_text("11")
     expect(page.locator(".etx")).to_have_count(5)
 
 
@@ -82,9 +82,9 @@ def test_slices_load_on_demand_and_a_failure_is_shown(lab):
     view.get_by_label("Axis 1").fill("3")
     expect(view.locator(".etx-readout")).to_contain_text("[0, 3, ")
     for key in ["Home", "j", "j"]:
-        view.get_by_role("grid").press(key)
+        view.get_by_role("grid", name="Nodes").press(key)
     expect(view.locator(".etx-tensor")).to_contain_text("could not be loaded: the disk is gone")
-    view.get_by_role("grid").press("j")
+    view.get_by_role("grid", name="Nodes").press("j")
     expect(view.locator(".etx-readout")).to_contain_text("[0, 4, 7, 31]")
 
 

@@ -8,7 +8,9 @@ import torch
 from playwright.sync_api import expect
 
 import inspector
-from inspector.api import explore_content
+from inspector.api import explorer
+from inspector.api.result import view_of
+from inspector.views.audience import Audience
 from tests.support import models
 from tests.support.report_content import readable_text
 
@@ -39,7 +41,8 @@ def test_the_command_ranks_from_the_record_alone(folder, command, tmp_path):
     outputs = ["--json", tmp_path / "a.json", "--csv", tmp_path / "a.csv", "--html", tmp_path / "a.html"]
     result = command("quantization", folder / "model.etrecord", *outputs, "--no-source", "--no-tensors")
     assert result.exit_code == 0
-    assert "is clipped. Widen the range" in result.stdout
+    assert "The cause: clipping" in result.stdout
+    assert "is clipped. Widen the range" in command("quantization", folder).stdout
     rows = json.loads((tmp_path / "a.json").read_text())["rows"]
     assert {row["layer"]: row["cause"] for row in rows}["conv1"] == "clipping"
     listed = csv.DictReader((tmp_path / "a.csv").read_text().splitlines())
@@ -64,13 +67,16 @@ def test_the_report_has_both_tabs(folder, open_report, tmp_path):
 
 def test_an_ordinary_run_has_neither_tab_until_it_is_asked(traced):
     run = inspector.load(traced("convnet"))
-    assert [tab.title for tab in explore_content.content_of(run)[0].tabs] == ["Profile"]
+    assert [tab.title for tab in view_of(run).explorable(Audience("python")).page.tabs] == ["Profile"]
     run.stages()
-    assert [tab.title for tab in explore_content.content_of(run)[0].tabs] == ["Profile", "Stages"]
+    assert [tab.title for tab in view_of(run).explorable(Audience("python")).page.tabs] == [
+        "Profile",
+        "Stages",
+    ]
 
 
 def test_a_large_model_is_not_studied_unasked(folder, monkeypatch, tmp_path):
-    monkeypatch.setattr(explore_content, "_QUICK_COST", 0)
+    monkeypatch.setattr(explorer, "_QUICK_COST", 0)
     run = inspector.load(folder)
     assert "Call run.quantization()" in readable_text(run.report(tmp_path / "before.html").read_text())
     run.quantization()

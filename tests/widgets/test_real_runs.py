@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 import inspector
 from inspector.errors import InspectorError
-from tests.support.browser import click_chart_point, column_texts
+from tests.support.browser import click_chart_point, column_texts, settle
 from tests.support.jupyter_lab import in_kernel, jupyter_lab, open_notebook, run_all
 from tests.support.report_content import data_blocks, readable_text
 
@@ -22,7 +22,7 @@ def diff(demo_folder):
 def test_the_report_opens_on_the_line_and_the_tensor_to_blame(diff, tmp_path, open_report):
     page = open_report(diff.report(tmp_path / "report.html"))
     expect(page.locator(".etx-culprit")).to_contain_text("blocks.1.up")
-    expect(page.locator(".etx-selection pre").first).to_contain_text("self.up(")
+    expect(page.locator(".etx-source [aria-selected=true]")).to_contain_text("self.up(")
     readout = page.locator(".etx-readout b")
     expect(readout).to_have_count(4)
     index, reference, device, _ = map(json.loads, readout.all_text_contents())
@@ -38,7 +38,7 @@ def test_a_report_for_outsiders_has_no_values_source_or_paths(diff, demo_folder,
 
     path = diff.report(tmp_path / "public.html", tensors=False, source=False)
     html = path.read_text("utf-8")
-    assert list(data_blocks(html)) == ["page"]
+    assert not any(name.startswith("tensor") for name in data_blocks(html))
     assert [text for text in [*private, str(demo_folder), ".py"] if text in readable_text(html)] == []
     page = open_report(path)
     expect(page.locator(".etx-culprit")).to_contain_text("blocks.1.up")
@@ -62,10 +62,11 @@ def test_a_partition_lists_all_of_its_lines(traced, tmp_path, open_report):
     page = open_report(healthy.report(tmp_path / "report.html"), f"row={row}")
     expect(page.locator(".etx-badge")).to_contain_text("match")
     expect(page.locator(".etx-table [aria-selected=true]")).to_contain_text(re.compile(r"\.py:\d+ \+\d"))
-    line = page.locator(".etx-lines button").first
-    text = line.locator("code").text_content()
+    line = page.locator(".etx-source .etx-related").first
+    text = line.locator(".etx-code").text_content()
     line.click()
-    expect(page.locator(".etx-selection pre").first).to_have_text(text)
+    expect(page.locator(".etx-source [aria-selected=true] .etx-code")).to_have_text(text)
+    expect(page.locator(".etx-visiting")).to_contain_text("models.py:")
 
 
 @pytest.mark.parametrize(
@@ -89,13 +90,12 @@ def test_each_subset_shows_what_it_can(demo_folder, tmp_path, open_report, names
 def test_test_cases_link_to_their_worst_node(samples, tmp_path, open_report):
     bundled = inspector.load(samples / "releases" / "1.6.0").diff()
     page = open_report(bundled.report(tmp_path / "report.html"), "tab=Test cases")
+    settle(page)
     assert column_texts(page.get_by_role("grid", name="Cases", exact=True), "Status") == ["✓pass"] * 2
     page.get_by_role("button", name="Node ›").nth(1).click()
     expect(page.locator(".etx-selection header")).to_contain_text(f"row {bundled.cases.worst_row[1]}")
     page.get_by_label("Run", exact=True).select_option("1")
-    assert column_texts(page.get_by_role("grid", name="Nodes", exact=True), "Run") == ["1"] * (
-        bundled.total // 2
-    )
+    assert set(column_texts(page.get_by_role("grid", name="Nodes", exact=True), "Run")) == {"1"}
 
 
 def test_the_plot_rings_the_culprit(diff):
@@ -129,7 +129,7 @@ def test_the_notebook_command_opens_a_live_explorer(browser, diff, demo_folder, 
         page = open_notebook(browser, server, "etinspect.ipynb")
         run_all(page, explorers=1)
         row = diff.total - 1
-        click_chart_point(page, row)
+        click_chart_point(page, row, diff.total)
         expect(page.locator(".etx-table [aria-selected=true]")).to_contain_text("head")
         expect(page.locator(".etx-table [aria-selected=true]")).to_be_in_viewport()
         expect(page.locator(".etx-node[aria-current]")).to_have_attribute("aria-label", diff.table.value[row])

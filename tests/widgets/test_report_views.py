@@ -24,7 +24,7 @@ def report(tmp_path_factory):
 
 def expect_selected(page, row):
     expect(page.locator(".etx-table [aria-selected=true] > :first-child")).to_have_text(str(row))
-    expect(page.locator(".etx-node[aria-current]")).to_have_attribute("aria-label", f"node_{row}")
+    expect(page.locator(".etx-node.etx-selected").last).to_have_attribute("aria-label", f"node_{row}")
     expect(page.locator(".etx-tensor")).to_have_attribute("data-row", str(row))
     expect(page.locator(".etx-selection header")).to_contain_text(f"row {row}")
 
@@ -35,12 +35,15 @@ def test_every_view_follows_the_chart_the_graph_the_keyboard_and_the_link(report
     expect_selected(page, 12)
     click_chart_point(page, 30)
     expect_selected(page, 30)
-    page.get_by_role("button", name="node_29").click()
-    expect_selected(page, 29)
-    page.get_by_role("grid").press("ArrowUp")
-    expect_selected(page, 28)
-    expect(page).to_have_url(re.compile("#row=28$"))
-    page.goto(page.url.replace("row=28", "row=5"))
+    page.locator(".etx-graph").get_by_role("button", name="node_32").click()
+    expect_selected(page, 32)
+    expect(page).to_have_url(re.compile("#row=32&node=node_32$"))
+    page.get_by_role("grid", name="Nodes").press("ArrowUp")
+    expect_selected(page, 31)
+    expect(page).to_have_url(re.compile("#row=31$"))
+    page.go_back()
+    expect_selected(page, 32)
+    page.goto(page.url.partition("#")[0] + "#row=5")
     expect_selected(page, 5)
     page.locator(".etx-culprit").click()
     expect_selected(page, 12)
@@ -49,28 +52,41 @@ def test_every_view_follows_the_chart_the_graph_the_keyboard_and_the_link(report
 def test_a_link_opens_on_a_node_inside_a_delegate(report, open_report):
     page = open_report(report, "row=6&node=inner_6")
     expect(page.locator(".etx-node[aria-current]")).to_have_attribute("aria-label", "inner_6")
-    expect(page.locator(".etx-partition title").first).to_have_text("Xnnpack, instr. 6")
-    expect(page.locator(".etx-selection")).to_contain_text("inner_6, which has no logged tensor")
-    expect(page.locator(".etx-selection pre").first).to_have_text("x = self.secret_up(x)")
+    expect(page.locator(".etx-partition > title", has_text="Xnnpack, instruction 6")).to_have_count(1)
+    expect(page.locator(".etx-selection")).to_contain_text("The row is of the whole partition")
+    expect(page.locator(".etx-source [aria-selected=true]")).to_contain_text("x = self.secret_up(x)")
 
 
-def test_a_link_to_a_missing_row_opens_on_the_culprit(report, open_report):
-    expect_selected(open_report(report, "row=999&tab=Nothing"), 12)
+def test_a_link_to_a_missing_row_says_so_and_opens_on_the_culprit(report, open_report):
+    page = open_report(report, "row=999&tab=Nothing")
+    expect_selected(page, 12)
+    expect(page.locator(".etx-notice")).to_contain_text("There is no row 999")
 
 
 def test_sort_filter_search_metric_and_tree(report, open_report):
     page = open_report(report)
-    grid = page.get_by_role("grid")
+    grid = page.get_by_role("grid", name="Nodes")
     grid.get_by_role("button", name="Accumulated").click()
     assert column_texts(grid, "Accumulated")[:2] == ["NaN", "2.0e-2"]
     grid.get_by_role("button", name="Accumulated").click()
     assert column_texts(grid, "Accumulated")[0] == "0"
+
+    page.get_by_label("Metric").select_option("sqnr_db")
+    expect(grid.locator("[aria-sort=descending]")).to_have_text("Accumulated")
+    assert column_texts(grid, "Accumulated")[1] == "∞"
+    page.get_by_label("Metric").select_option("rel_l2")
 
     page.get_by_label("Module", exact=True).select_option("blocks.1")
     assert sorted(column_texts(grid, "#")) == list("56789")
     page.get_by_label("Backend").select_option("XnnpackBackend")
     page.get_by_label("Search").fill("DOWN")
     assert column_texts(grid, "#") == ["8"]
+    page.get_by_role("button", name="Clear filters").click()
+    expect(grid.locator("[aria-selected=true]")).to_be_in_viewport()
+    page.get_by_label("Search").fill("1.01 times")
+    assert column_texts(grid, "#") == ["12"]
+    page.get_by_label("Search").fill("blocks.3. self.secret_up( view_copy")
+    assert column_texts(grid, "#") == ["16"]
     page.get_by_role("button", name="Clear filters").click()
     page.get_by_label("Status").select_option("culprit")
     page.get_by_label("Metric").select_option("sqnr_db")
@@ -87,26 +103,19 @@ def test_sort_filter_search_metric_and_tree(report, open_report):
     expect(grid.get_by_title("blocks.1.norm")).to_have_count(0)
 
 
-def test_the_chart_marks_zeros_and_nans_and_zooms(report, open_report):
+def test_the_chart_has_lanes_for_zeros_and_nans_and_resetting_its_zoom_keeps_the_selection(
+    report, open_report
+):
     page = open_report(report)
-    settle(page)
     chart = page.locator(".etx-chart")
-    points = chart.locator(".traceaccumulated .point")
-
-    def middle(locator):
-        box = locator.bounding_box()
-        return box["y"] + box["height"] / 2
-
-    assert middle(points.first) == pytest.approx(middle(chart.get_by_text("exact", exact=True)), abs=3)
-    assert middle(points.last) == pytest.approx(middle(chart.get_by_text("NaN, ∞")), abs=3)
-
-    page.mouse.move(points.nth(10).bounding_box()["x"], middle(chart))
-    page.mouse.down()
-    page.mouse.move(points.nth(15).bounding_box()["x"], middle(chart), steps=4)
-    page.mouse.up()
-    expect(points).not_to_have_count(39)
-    page.get_by_role("button", name="Reset zoom").click()
-    expect(points).to_have_count(39)
+    expect(chart.locator("text").filter(has_text=re.compile("^(exact|NaN, ∞)$"))).to_have_count(2)
+    hover_chart_point(page, 20).down()
+    hover_chart_point(page, 25).up()
+    expect(chart.locator("text", has_text=re.compile("^22$"))).to_be_visible()
+    chart.locator(".etx-axes").dblclick()
+    expect(chart.locator("text", has_text=re.compile("^30$"))).to_be_visible()
+    page.wait_for_timeout(600)
+    expect_selected(page, 12)
 
 
 def test_the_tensor_opens_on_its_worst_element(report, open_report):
@@ -122,7 +131,7 @@ def test_the_tensor_opens_on_its_worst_element(report, open_report):
         ("By magnitude", "magnitude of the reference"),
     ]:
         tensor.get_by_role("button", name=name).click()
-        expect(tensor.locator(".xtitle")).to_have_text(axis)
+        expect(tensor.locator(".etx-axis-title")).to_have_text(axis)
     tensor.get_by_role("button", name="Worst", exact=True).click()
     expect(tensor.locator("tbody tr").first.locator("td").nth(2)).to_have_text("9")
 
@@ -132,8 +141,8 @@ def test_hostile_names_stay_text(report, open_report):
     hover_chart_point(page, 12)
     assert page.title() == f"Diverged: {HOSTILE}"
     for view in ("culprit", "note", "table", "selection", "graph"):
-        expect(page.locator(f".etx-{view}")).to_contain_text(HOSTILE)
-    expect(page.locator(".hovertext")).to_contain_text(HOSTILE)
+        expect(page.locator(f".etx-{view}").first).to_contain_text(HOSTILE)
+    expect(page.locator(".etx-chart .etx-tip")).to_contain_text(HOSTILE)
     expect(page.locator("img")).to_have_count(0)
 
     with page.expect_download() as download:
@@ -159,10 +168,8 @@ def test_a_long_run_draws_few_rows_and_keeps_its_peak(tmp_path, open_report):
     expect_selected(page, 1777)
     settle(page)
     assert page.get_by_role("row").count() < 40
-    assert 1777 in page.evaluate(
-        "document.querySelector('.js-plotly-plot').data.find(t => t.name == 'Own').x"
-    )
-    page.get_by_role("grid").press("Home")
+    hover_chart_point(page, 1777, 3000)
+    page.get_by_role("grid", name="Nodes").press("Home")
     expect(page.locator(".etx-tensor")).to_contain_text(
         "most suspect of 3,000 tensors, to stay within 0.3 MB"
     )

@@ -5,9 +5,9 @@ import plotly.graph_objects as go
 import pytest
 from playwright.sync_api import expect
 
-from inspector.api.explore import report_tabs
+from inspector_widgets.page import Page
 from inspector_widgets.report import report_html
-from inspector_widgets.tabs import Column, KeyFigure, KeyFigures, Link, Plot, Tab, Table, Text, plot_label
+from inspector_widgets.sections import Column, KeyFigure, KeyFigures, Link, Plot, Tab, Table, Text, plot_label
 from tests.support.browser import column_texts, settle
 from tests.support.synthetic_page import synthetic_page
 
@@ -24,7 +24,7 @@ def timing_tab():
     figure = go.Figure(go.Bar(x=[plot_label(NAME)], y=np.array([3.0]), customdata=[0]))
     return Tab(
         "Timing",
-        [
+        lambda: [
             Text([NAME], tone="warning"),
             KeyFigures([KeyFigure("Mean", "3 ms")]),
             Table(columns, rows, [Link(aten_node="aten_7"), Link(instruction=9), None], group="Events"),
@@ -34,8 +34,9 @@ def timing_tab():
 
 
 def test_tabs_alone_sort_naturally_and_keep_labels_as_text(tmp_path, open_report):
-    page = open_report(report_tabs("Profile", [timing_tab()], tmp_path / "tabs.html"))
-    expect(page.locator(".etx-note")).to_have_text(NAME)
+    (tmp_path / "tabs.html").write_text(report_html(Page("Profile", tabs=[timing_tab()])), "utf-8")
+    page = open_report(tmp_path / "tabs.html")
+    expect(page.locator(".etx-note:visible")).to_have_text(NAME)
     grid = page.get_by_role("grid")
     assert column_texts(grid, "Time") == ["2.50", "NaN", "–"]
     grid.get_by_role("button", name="Event").click()
@@ -66,11 +67,11 @@ def test_tables_and_plots_share_the_selection(tmp_path, open_report):
 def test_items_of_one_partition_are_marked_only_once_picked(tmp_path, open_report):
     table = Table([Column("name", "Layer")], [{"name": name} for name in "abc"], [Link(row=3)] * 3)
     path = tmp_path / "report.html"
-    path.write_text(report_html(synthetic_page(tabs=[Tab("Layers", [table])])), "utf-8")
+    path.write_text(report_html(synthetic_page(tabs=[Tab("Layers", lambda: [table])])), "utf-8")
     grid = open_report(path, "row=3&tab=Layers").get_by_role("grid", name="Table")
     expect(grid.locator("[aria-selected=false]")).to_have_count(3)
     grid.get_by_text("b", exact=True).click()
-    expect(grid.locator("[aria-selected=true]")).to_have_text(["bNode ›"])
+    expect(grid.locator("[aria-selected=true]")).to_have_text(["Node ›b"])
 
 
 def test_links_must_match_rows():

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
-from inspector_widgets.tabs import Tab
+from inspector_widgets.sections import Sections, Tab
 
 Json = dict[str, Any]
 
@@ -22,12 +22,14 @@ class Frame(NamedTuple):
 class GraphNode:
     name: str
     op: str
-    kind: Literal["operator", "input", "weight"] = "operator"
+    kind: Literal["operator", "input", "weight", "bookkeeping"] = "operator"
+    """The last two are not drawn."""
     inputs: Sequence[str] = ()
     outputs: Sequence[str] = ()
     """Names of values. A row's `value` is one of these."""
     handle: int | None = None
     aten_node: str | None = None
+    aten_op: str = ""
     module: str = ""
     source: str = ""
     frames: Sequence[Frame] = ()
@@ -35,6 +37,18 @@ class GraphNode:
     instruction: int | None = None
     backend: str = ""
     delegated: bool = False
+    placed: bool = True
+    """False for a node that a pass added without saying to which module it belongs."""
+
+
+@dataclass(frozen=True)
+class Share:
+    """A part of the time or of the quantization noise, and the nodes that cause it together."""
+
+    method: str | None
+    share: float
+    edge_nodes: Sequence[str] = ()
+    aten_nodes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -53,9 +67,15 @@ class Page:
     culprits: Sequence[int] = ()
     custom_metrics: Sequence[str] = ()
     graphs: Mapping[str, Sequence[GraphNode]] = field(default_factory=dict)
+    aten_graphs: Mapping[str, Callable[[], Sequence[GraphNode]]] = field(default_factory=dict)
+    files: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The lines of each source file that is at hand. Of the others, the nodes' frames hold some."""
+    shares: Mapping[Literal["time", "quantization"], Callable[[], Sequence[Share]]] = field(
+        default_factory=dict
+    )
+    sections: Sections = ()
+    """They stand below the headline."""
     tabs: Sequence[Tab] = ()
-    paths: Sequence[str] = ()
-    """Names of the user's files, which a report without source masks wherever they occur."""
 
 
 class TensorDetails(Protocol):

@@ -5,17 +5,22 @@ from __future__ import annotations
 import gzip
 import json
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
+from inspector_widgets.error_chart import chart_document, metrics
+from inspector_widgets.folding import fold
+from inspector_widgets.graph_layout import layout_document
 from inspector_widgets.page import Frame, GraphNode, Json, Page, opening_row
-from inspector_widgets.tabs import KeyFigures, Link, Plot, Section, Table, Text
+from inspector_widgets.sections import Entries, KeyFigures, Link, Notes, Plot, Section, Sections, Table, Text
 
 _NODE_FIELDS = (
-    *("name", "op", "kind", "handle", "aten_node", "module", "source"),
+    *("name", "op", "kind", "handle", "aten_node", "aten_op", "module", "source"),
     *("instruction", "backend", "delegated", "outputs"),
 )
+_METRIC_FIELDS = ("key", "label", "own", "style", "larger_is_better")
 
 
 def pack(document: Any) -> bytes:
@@ -24,24 +29,47 @@ def pack(document: Any) -> bytes:
 
 
 def page_document(page: Page) -> Json:
+    """What the first screen needs. The rest comes in parts."""
     frames: dict[Frame, int] = {}
-    graphs = [[method, _graph(nodes, frames)] for method, nodes in page.graphs.items()]
+    blamed = [page.rows[number] for number in page.culprits]
+    graphs = [
+        [method, _graph(nodes, frames, {name for row in blamed for name in row["edge_nodes"]})]
+        for method, nodes in page.graphs.items()
+    ]
+    charts = list(metrics(page.custom_metrics).values()) if page.verdict and page.rows else []
+    plain = ("title", "summary", "verdict", "notes", "remarks", "checked", "total", "culprits")
     return {
-        "title": page.title,
-        "summary": page.summary,
-        "verdict": page.verdict,
-        "notes": list(page.notes),
-        "remarks": list(page.remarks),
-        "checked": page.checked,
-        "total": page.total,
+        **{name: cell(getattr(page, name)) for name in plain},
         "rows": _columns(list(page.rows[0]) if page.rows else [], page.rows),
         "opening_row": opening_row(page),
-        "culprits": list(page.culprits),
-        "custom_metrics": list(page.custom_metrics),
+        "metrics": [{name: getattr(each, name) for name in _METRIC_FIELDS} for each in charts],
         "graphs": graphs,
+        "aten_graphs": list(page.aten_graphs),
         "frames": [frame._asdict() for frame in frames],
-        "tabs": [{"title": tab.title, "sections": list(map(_section, tab.sections))} for tab in page.tabs],
+        "files": list(page.files.items()),
+        "shares": list(page.shares),
+        "sections": _sections(page.sections),
+        "tabs": [tab.title for tab in page.tabs],
     }
+
+
+def parts_of(page: Page) -> dict[str, Callable[[], Any]]:
+    """What the browser asks for when it is about to show it, by name."""
+
+    def aten_graph(load: Callable[[], Sequence[GraphNode]]) -> Json:
+        blamed = {name for number in page.culprits for name in page.rows[number]["aten_nodes"]}
+        return _graph([replace(node, frames=()) for node in load()], {}, blamed)
+
+    parts: dict[str, Callable[[], Any]] = {}
+    for at, tab in enumerate(page.tabs):
+        parts[f"tab-{at}"] = partial(lambda load: _sections(load()), tab.load)
+    for at, graph in enumerate(page.aten_graphs.values()):
+        parts[f"aten-{at}"] = partial(aten_graph, graph)
+    for name, shares in page.shares.items():
+        parts[f"shares-{name}"] = partial(lambda load: list(map(vars, load())), shares)
+    for at, metric in enumerate(metrics(page.custom_metrics).values() if page.verdict and page.rows else ()):
+        parts[f"chart-{at}"] = partial(chart_document, page.rows, metric)
+    return parts
 
 
 def _columns(keys: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> Json:
@@ -60,17 +88,25 @@ def cell(value: Any) -> Any:
     return cell(value.tolist()) if hasattr(value, "tolist") else str(value)
 
 
-def _graph(nodes: Sequence[GraphNode], frames: dict[Frame, int]) -> Json:
+def _graph(nodes: Sequence[GraphNode], frames: dict[Frame, int], blamed: Collection[str]) -> Json:
     producers = {value: number for number, node in enumerate(nodes) for value in node.outputs}
-    records = [
-        {
-            **{name: getattr(node, name) for name in _NODE_FIELDS},
-            "inputs": list(dict.fromkeys(producers[value] for value in node.inputs if value in producers)),
-            "frames": [frames.setdefault(frame, len(frames)) for frame in node.frames],
-        }
-        for node in nodes
+    inputs = [
+        list(
+            dict.fromkeys(producers[value] for value in node.inputs if producers.get(value, number) < number)
+        )
+        for number, node in enumerate(nodes)
     ]
-    return _columns([*_NODE_FIELDS, "inputs", "frames"], records)
+    columns = [[name, [getattr(node, name) for node in nodes]] for name in _NODE_FIELDS]
+    columns.append(
+        ["frames", [[frames.setdefault(each, len(frames)) for each in node.frames] for node in nodes]]
+    )
+    root = fold(nodes, inputs, [number for number, node in enumerate(nodes) if node.name in blamed])
+    return {"nodes": {"count": len(nodes), "columns": columns}, **layout_document(root, inputs)}
+
+
+def _sections(sections: Sections) -> list[Json]:
+    built = (each() if callable(each) else each for each in sections)
+    return [_section(each) for each in built if not isinstance(each, Table) or each.rows]
 
 
 def _section(section: Section) -> Json:
@@ -80,9 +116,16 @@ def _section(section: Section) -> Json:
         case Text(paragraphs, tone, preformatted):
             content = {"paragraphs": list(paragraphs), "tone": tone, "preformatted": preformatted}
             return {"type": "text", **common, **content}
+        case Notes(notes, tone):
+            return {"type": "text", **common, "paragraphs": list(notes), "tone": tone}
+        case Entries(entries):
+            return {"type": "entries", **common, "entries": list(map(asdict, entries))}
         case KeyFigures(figures):
             return {"type": "figures", **common, "figures": list(map(asdict, figures))}
         case Table(columns, rows, links):
+            columns = [
+                each for each in columns if any(cell(row.get(each.key)) not in (None, "", []) for row in rows)
+            ]
             cells = _columns([column.key for column in columns], rows)
             content = {"columns": list(map(asdict, columns)), "rows": cells, "links": _links(links)}
             return {"type": "table", **common, **content}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from inspector_widgets.tabs import BLUE, GRAY, GREEN, ORANGE, PURPLE, RED, TEAL, plot_label
+from inspector_widgets.sections import BLUE, GRAY, GREEN, ORANGE, PURPLE, RED, TEAL, plot_label
 
 Rows = Sequence[Mapping[str, Any]]
 Figure = dict[str, Any]

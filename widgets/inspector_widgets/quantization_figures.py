@@ -1,14 +1,35 @@
-"""The figures of a quantization's cost, as dictionaries. A point's `customdata` is the index of its row."""
+"""The figures of a quantization's cost. A point's `customdata` is the index of its row."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from inspector_widgets.profile_figures import Figure, Rows, _axis, _figure, _named_rows
-from inspector_widgets.tabs import BLUE, ORANGE, plot_label
+from inspector_widgets.sections import BLUE, ORANGE, Link, Plot, plot_label
+
+_MOST_BARS = 12
 
 
-def cost_figure(rows: Rows) -> Figure:
+def cost_plot(rows: Rows, links: Sequence[Link]) -> Plot:
+    caption = "Each layer's share of the noise, when it alone is quantized."
+    figure = _cost_figure(rows[:_MOST_BARS])
+    return Plot(figure, links=links, title="Cost to the output", caption=caption, group="Layers", half=True)
+
+
+def sqnr_plot(rows: Rows, links: Sequence[Link]) -> Plot:
+    caption = "At each layer's result. Lower is worse."
+    return Plot(
+        _sqnr_figure(rows),
+        links=links,
+        title="SQNR along the model",
+        caption=caption,
+        group="Layers",
+        half=True,
+    )
+
+
+def _cost_figure(rows: Rows) -> Figure:
     """Layers with a remedy stand out from those that only round."""
     bars = []
     for name, color, has_remedy in (("has a remedy", ORANGE, True), ("other", BLUE, False)):
@@ -40,7 +61,7 @@ def cost_figure(rows: Rows) -> Figure:
     )
 
 
-def sqnr_figure(rows: Rows) -> Figure:
+def _sqnr_figure(rows: Rows) -> Figure:
     order = sorted(range(len(rows)), key=lambda index: rows[index]["position"])
     series = (("sqnr_db", "accumulated", BLUE, "lines+markers"), ("own_sqnr_db", "own", ORANGE, "markers"))
     traces = [

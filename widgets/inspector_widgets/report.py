@@ -8,8 +8,7 @@ from collections.abc import Mapping
 
 from inspector_widgets.assets import host_script, packed_code, packed_plotly, template
 from inspector_widgets.page import Page
-from inspector_widgets.payload import pack
-from inspector_widgets.redaction import redacted_document
+from inspector_widgets.payload import pack, page_document, parts_of
 
 
 def embedded_size(packed: bytes) -> int:
@@ -25,15 +24,18 @@ def report_html(
     source: bool = True,
     values: bool = True,
 ) -> str:
-    """`details` holds packed overviews by row, and `left_out` tells the reader why others are missing."""
-    document = redacted_document(page, source=source, values=values)
+    """`details` holds packed overviews by row, and `left_out` tells the reader why others are missing.
+
+    `source` and `values` say whether the page was made with them. Nothing is taken out of it here.
+    """
+    document = page_document(page)
     document["left_out"] = {
         "tensors": left_out if values else "Tensor values were left out of this report.",
         "source": "" if source else "Source text and paths were left out of this report.",
     }
     blocks = {"code": packed_code(), "page": pack(document), "plotly": packed_plotly()}
-    if values and details:
-        blocks |= {f"tensor-{row}": packed for row, packed in details.items()}
+    blocks |= {name: pack(load()) for name, load in parts_of(page).items()}
+    blocks |= {f"tensor-{row}": packed for row, packed in (details or {}).items()}
     script = host_script("report")
     return template("report.html.jinja").render(
         title=document["title"],

@@ -7,32 +7,43 @@ from typing import Any
 
 from inspector_widgets.assets import template
 from inspector_widgets.page import Page, suspect_rows
-from inspector_widgets.tabs import KeyFigures, Table
+from inspector_widgets.sections import Entries, KeyFigures, Notes, Section, Table, Text
 
 _TOP_ROWS = 8
-_TOP_NOTES = 8
+_TOP_LINES = 16
 _LONGEST_CELL = 120
 _NODE_COLUMNS = {"instruction": "Instruction", "op": "Operator", "module": "Module", "source": "Source"}
 _ERROR_COLUMNS = {"status": "Status", "own_rel_l2": "Own error", "rel_l2": "Accumulated"}
 
 
 def summary_html(page: Page, css_class: str = "") -> str:
-    sections = [section for tab in page.tabs[:1] if not page.rows for section in tab.sections]
+    sections = [each for each in page.sections if isinstance(each, Section) and not each.detail]
     columns = _NODE_COLUMNS | (_ERROR_COLUMNS if page.verdict else {"backend": "Backend"})
     rows = [page.rows[number] for number in suspect_rows(page)[:_TOP_ROWS]]
     count = len(page.rows)
-    if table := next((section for section in sections if isinstance(section, Table)), None):
-        columns = {column.key: column.label or column.key for column in table.columns}
+    if table := next((section for section in sections if isinstance(section, Table) and section.rows), None):
+        columns = {column.key: column.label or column.key for column in table.columns if not column.detail}
         rows, count = list(table.rows[:_TOP_ROWS]), len(table.rows)
     return template("summary.html.jinja").render(
         page=page,
         css_class=css_class,
-        notes=page.notes[:_TOP_NOTES],
-        figures=[figure for part in sections if isinstance(part, KeyFigures) for figure in part.figures],
+        lines=[*(line for section in sections for line in _lines(section)), *page.notes],
+        most_lines=_TOP_LINES,
         headers=columns.values(),
         rows=[[short_text(row.get(key)) for key in columns] for row in rows],
         count=count,
     )
+
+
+def _lines(section: Section) -> list[str]:
+    match section:
+        case KeyFigures(figures):
+            return [f"{each.label}: {each.value} {each.detail}" for each in figures]
+        case Entries(entries):
+            return [f"{', '.join(filter(None, e.facts))}. {' '.join(filter(None, e.lines))}" for e in entries]
+        case Text(lines) | Notes(lines):
+            return list(lines)
+    return []
 
 
 def short_text(value: Any) -> str:

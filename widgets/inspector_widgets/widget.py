@@ -12,8 +12,10 @@ from IPython.display import display
 
 from inspector_widgets.assets import code_version, host_script, packed_code, packed_plotly
 from inspector_widgets.page import Json, Page, TensorDetails, opening_row
-from inspector_widgets.payload import pack, page_document
+from inspector_widgets.payload import pack, page_document, parts_of
 from inspector_widgets.summary import summary_html
+
+_FOCUS_KINDS = ("edge_node", "aten_node", "module", "source")
 
 
 class _RowNumber(traitlets.Int[int | None, int | None]):
@@ -25,8 +27,22 @@ class _RowNumber(traitlets.Int[int | None, int | None]):
         return number
 
 
+class _Focus(traitlets.Dict[str, str]):
+    def validate(self, obj: Any, value: Any) -> dict[str, str]:
+        fits = isinstance(value, dict) and len(value) <= 1 and set(value) <= set(_FOCUS_KINDS)
+        if fits and all(isinstance(name, str) for name in value.values()):
+            return dict(value)
+        raise traitlets.TraitError(
+            f"{value!r} is no focus. Give one name, by one of: {', '.join(_FOCUS_KINDS)}."
+        )
+
+
 class Explorer(anywidget.AnyWidget):
-    """Linked views of one run. `selection` is the selected row's number: read, set or observe it."""
+    """Linked views of one run. Read, set or observe what is selected.
+
+    `selection` is the row's number. `focus` is empty, or names the node, module or line that was selected,
+    as in `{"module": "blocks.1"}`. The row is then the worst one that computes it.
+    """
 
     _esm = host_script("notebook")
     # Traits are saved with the notebook, so code, rows and tensors travel as messages instead.
@@ -34,6 +50,7 @@ class Explorer(anywidget.AnyWidget):
     _version = traitlets.Unicode().tag(sync=True)
     _static_class = traitlets.Unicode().tag(sync=True)
     selection = _RowNumber(None, allow_none=True).tag(sync=True)
+    focus = _Focus().tag(sync=True)
 
     def __init__(self, page: Page, details: TensorDetails | None = None) -> None:
         self._page = page
@@ -51,7 +68,7 @@ class Explorer(anywidget.AnyWidget):
     def __repr__(self) -> str:
         return f"<Explorer: {self._page.summary or self._page.title}>"
 
-    def _ipython_display_(self) -> None:
+    def show(self) -> None:
         # Without its kernel, JupyterLab shows an error for a widget, not the HTML bundled with it.
         # So the summary is an output of its own, which the live widget hides.
         display(
@@ -59,6 +76,8 @@ class Explorer(anywidget.AnyWidget):
         )
         view = {"version_major": 2, "version_minor": 1, "model_id": self.model_id}
         display({"application/vnd.jupyter.widget-view+json": view, "text/plain": ""}, raw=True)
+
+    _ipython_display_ = show
 
     def _on_request(self, _widget: object, request: Json, _buffers: object) -> None:
         try:
@@ -77,6 +96,8 @@ class Explorer(anywidget.AnyWidget):
                 return packed_plotly()
             case {"want": "page"}:
                 return pack(page_document(self._page))
+            case {"want": "part", "name": str(name)}:
+                return pack(parts_of(self._page)[name]())
             case {"want": "overview", "row": int(row)} if self._details:
                 return pack(self._details.overview(row))
             case {"want": "plane", "row": int(row), "against": str(against), "index": int(index)} if (

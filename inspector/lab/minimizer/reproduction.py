@@ -17,7 +17,7 @@ from inspector.lab.minimizer.spelling import Speller, UnspellableError
 from inspector.lab.minimizer.trials import Bench, Trial
 from inspector.lab.own_folder import saved
 from inspector.numerics.allowance import Allowance
-from inspector.views.minimize_text import bug_report
+from inspector.views.minimizer import bug_report
 
 NAMES = (
     *("minimal.pt2", "minimal.pte", "minimal.bpte", "input_0.pt", "output_ref_0.pt", "output_device_0.pt"),

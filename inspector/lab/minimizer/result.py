@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from inspector.api.explore import display_tabs, explore_tabs, report_tabs
+from inspector.api.result import ResultWithJson
 from inspector.api.tables import data_frame
-from inspector.findings import Cause, Finding, Quoted, doubt, fault, place, ranked, remark, verdict_of
+from inspector.findings import Cause, Quoted, doubt, fault, place, ranked, remark, verdict_of
 from inspector.ir.origin import common_module
 from inspector.lab.minimizer.dissection import Dissection, Unit
 from inspector.lab.minimizer.reproduction import NAMES, Recipe, reproduction
@@ -18,16 +18,13 @@ from inspector.lab.minimizer.trials import PASS, Trial
 from inspector.lab.own_folder import OwnFolder
 from inspector.lab.prepare import explained
 from inspector.lab.quiet import quietly
+from inspector.views.audience import Audience
 from inspector.views.findings import FINDING_COLUMNS, finding_rows
-from inspector.views.minimize_tab import search_tab
-from inspector.views.minimize_text import minimize_text
-from inspector.views.output import strict_json
-from inspector.views.wording import Wording
+from inspector.views.minimizer import search_outline
+from inspector.views.view import View
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from inspector_widgets.widget import Explorer
 
 _PLACE = ("aten_nodes", "op", "module", "source")
 _CULPRIT = (*_PLACE, "method", "run", "kind", "message", "rel_l2", "allowance", "minimal")
@@ -45,7 +42,6 @@ _TRIAL = (
     "message",
 )
 _EXPOSED = (*_PLACE, "value", "status", "own_rel_l2", "allowance", "finding")
-_TITLE = "Minimizer"
 
 
 def reproduction_folder(out: str | os.PathLike[str]) -> OwnFolder:
@@ -82,17 +78,20 @@ def _error(trial: Trial) -> dict[str, float | None]:
     return {name: getattr(trial.worst, name, None) for name in ("rel_l2", "allowance")}
 
 
-def _message(findings: Sequence[Finding]) -> str:
-    return Wording().paragraph(findings) or ""
+_IN_PYTHON = Audience("python")
 
 
-class Minimized:
+class Minimized(ResultWithJson[None]):
     """The smallest failing subgraphs, and the search for them. In a notebook it displays as the explorer."""
 
     def __init__(
         self, searches: Sequence[Search], trials: list[dict[str, Any]], recipe: Recipe, interrupted: bool
     ) -> None:
+        super().__init__(
+            View(None, lambda to: search_outline(self._document(to), self._saved, to), self._document)
+        )
         self._recipe, self._trials = recipe, trials
+        self._saved: Path | None = None
         self._search = search = searches[-1]
         self._run = len(searches) - 1
         self._found = [*search.culprits, *filter(None, [search.best])]
@@ -113,14 +112,15 @@ class Minimized:
         ]
         self._findings = ranked([*faults, *remarks])
         self.verdict = verdict_of(self._findings)
-        self.notes = [Wording().sentence(each) for each in ranked(remarks)]
+        self._remarks = ranked(remarks)
+        self.notes = list(map(_IN_PYTHON.sentence, self._remarks))
         self.lowerings = len(trials)
         self.exposing_changed_result = search.exposing_changed_result
 
     @property
     def findings(self) -> pd.DataFrame:
         """The most important first. Their `rows` are those of `culprits`."""
-        return data_frame(FINDING_COLUMNS, finding_rows(self._findings, Wording()))
+        return data_frame(FINDING_COLUMNS, finding_rows(self._findings, _IN_PYTHON))
 
     @property
     def culprits(self) -> pd.DataFrame:
@@ -158,63 +158,49 @@ class Minimized:
                     f"culprit_{index + 1}/" * (index > 0) + name: each for name, each in files.items()
                 }
         folder.check(contents)
-        folder.write(contents, {"format": "etinspect.reproduction", **strict_json(self.to_dict())})
+        folder.write(contents, {"format": "etinspect.reproduction", **self.to_dict()})
+        self._saved = folder.path
         return folder.path
 
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` writes."""
+    def _document(self, audience: Audience) -> dict[str, Any]:
         tried = self._search.workaround
         workaround = tried and {"nodes": self.nodes_to_keep_off, "outcome": tried.kind}
         return {
-            "format_version": 1,
             "verdict": self.verdict,
             "lowerings": self.lowerings,
-            "culprits": self._culprit_rows(),
+            "culprits": self._culprit_rows(audience),
             "nodes": len(self._search.units),
-            "notes": self.notes,
-            "findings": finding_rows(self._findings, Wording()),
+            "notes": list(map(audience.sentence, self._remarks)),
+            "findings": finding_rows(self._findings, audience),
             "keep_off": workaround,
             "exposing_changed_result": self.exposing_changed_result,
-            "exposed": self._exposed_rows(),
-            "trials": self._trial_rows(),
+            "exposed": self._exposed_rows(audience),
+            "trials": self._trial_rows(audience),
         }
 
-    def explore(self) -> Explorer:
-        return explore_tabs(_TITLE, [search_tab(self.to_dict())])
+    def _trial_rows(self, audience: Audience = _IN_PYTHON) -> list[dict[str, Any]]:
+        return [row | {"message": audience.paragraph(row["message"]) or ""} for row in self._trials]
 
-    def report(self, path: str | os.PathLike[str], *, tensors: bool = True, source: bool = True) -> Path:
-        """Writes the search as one offline HTML file."""
-        return report_tabs(_TITLE, [search_tab(self.to_dict())], path, tensors=tensors, source=source)
-
-    def __repr__(self) -> str:
-        return minimize_text(self.to_dict())
-
-    def _ipython_display_(self) -> None:
-        display_tabs(_TITLE, [search_tab(self.to_dict())], repr(self))
-
-    def _trial_rows(self) -> list[dict[str, Any]]:
-        return [row | {"message": _message(row["message"])} for row in self._trials]
-
-    def _culprit_rows(self) -> list[dict[str, Any]]:
+    def _culprit_rows(self, audience: Audience = _IN_PYTHON) -> list[dict[str, Any]]:
         search = self._search
         return [
-            located(search.dissection, trial.units)
+            audience.row(located(search.dissection, trial.units))
             | {"method": search.dissection.subject.method, "run": self._run}
-            | {"kind": trial.kind, "message": _message(trial.findings), **_error(trial)}
+            | {"kind": trial.kind, "message": audience.paragraph(trial.findings) or "", **_error(trial)}
             | {"minimal": trial is not search.best and not trial.is_as_exported}
             for trial in self._found
         ]
 
-    def _exposed_rows(self) -> list[dict[str, Any]]:
+    def _exposed_rows(self, audience: Audience = _IN_PYTHON) -> list[dict[str, Any]]:
         dissection = self._search.dissection
         makers = {value: unit for unit in dissection.units for value in unit.outputs}
         return [
-            located(dissection, [makers[each.value]])
+            audience.row(located(dissection, [makers[each.value]]))
             | {
                 "value": each.value,
                 "own_rel_l2": each.rel_l2,
                 "allowance": each.allowance,
-                "finding": Wording().paragraph(each.findings),
+                "finding": audience.paragraph(each.findings),
             }
             | {"status": "fail" if each.failed else "unchecked" if each.rel_l2 is None else "ok"}
             for each in self._search.exposed

@@ -13,6 +13,7 @@ import torch
 from torch.export import ExportedProgram
 
 from inspector.api.load import load
+from inspector.api.result import view_of
 from inspector.api.run import Run
 from inspector.backends import backend_of
 from inspector.backends.portable import PORTABLE
@@ -60,11 +61,12 @@ def opened(model: Any) -> Any:
 
 
 def recorded_backend(run: Run) -> str:
-    names = {each.backend for maps in run._record.maps.values() for each in maps.delegates.values()}
+    record = view_of(run).subject.record
+    names = {each.backend for maps in record.maps.values() for each in maps.delegates.values()}
     choices = [backend_of(identifier).name for identifier in names] or [PORTABLE]
     if len(choices) > 1 or choices[0] is None:
         raise InspectorError(
-            f"{run._record.name} was lowered to {', '.join(sorted(names))}. Pass that backend's partitioner "
+            f"{record.name} was lowered to {', '.join(sorted(names))}. Pass that backend's partitioner "
             "(--backend module:name), and a runner for the device (--run)."
         )
     return choices[0]
@@ -109,24 +111,29 @@ def _needs_functionalizing(node: torch.fx.Node) -> bool:
 
 def _recorded_calls(run: Run, inputs: Any) -> list[Call]:
     """The given inputs; else the captured runs or the test cases; else what export was given."""
-    files, record = run._files, run._record
+    files, record = view_of(run).subject.files, view_of(run).subject.record
     graphs = {name: _first_graph(run, name) for name in record.methods}
     stored = files.captured.runs if files.captured else files.cases
     calls = list(read_calls(files.inputs if inputs is None else inputs, GraphSignatures(graphs)))
     calls = calls or [Call.of(each.inputs, each.method or "") for each in stored]
     if not calls:
-        calls = [replace(samples_of(files, each, ())[0], method=name) for name, each in run._methods.items()]
+        calls = [
+            replace(samples_of(files, each, ())[0], method=name)
+            for name, each in view_of(run).subject.methods.items()
+        ]
     first = "forward" if "forward" in graphs else next(iter(graphs))
     return [replace(call, method=call.method or first) for call in calls]
 
 
 def _first_graph(run: Run, method: str) -> ExportedGraph:
     """Before any pass, since the passes are among the suspects."""
-    return run._record.graph(next(iter(run._record.stage_names(method).values())))
+    return view_of(run).subject.record.graph(
+        next(iter(view_of(run).subject.record.stage_names(method).values()))
+    )
 
 
 def _from_record(run: Run, call: Call) -> Subject:
-    method, record, program = call.method, run._record, _first_graph(run, call.method)
+    method, record, program = call.method, view_of(run).subject.record, _first_graph(run, call.method)
     is_aten = "aten" in record.stage_names(method)
     by_name = bound(call, program, record.name)
     values = {each.name: by_name[each.name] for each in program.user_inputs}

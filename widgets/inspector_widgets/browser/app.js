@@ -1,33 +1,52 @@
-import { fill, h, switcher } from "./dom.js";
+import { emptyState, fill, h, switcher } from "./dom.js";
 import { errorChart } from "./error_chart.js";
 import { graphView } from "./graph_view.js";
 import { headline } from "./headline.js";
-import { Model } from "./model.js";
+import { Model, NO_FOCUS, SELECTION } from "./model.js";
 import { nodeTable } from "./node_table.js";
 import { provenance } from "./provenance.js";
+import { sourceView } from "./source_view.js";
 import { Store } from "./store.js";
 import { tabView } from "./tab_view.js";
 import { tensorView } from "./tensor_view.js";
 import { followTheme } from "./theme.js";
 
+/** @type {Record<string, string>} */
+const KINDS = { row: "row", node: "node", aten: "ATen node", module: "module", line: "line" };
+
 /** @param {Context} context */
 function nodesTab(context) {
-  const { compared } = context.model;
+  const views = context.model.compared
+    ? [graphView, errorChart, provenance, sourceView, nodeTable, tensorView]
+    : [graphView, provenance, sourceView, nodeTable];
+  const style = `etx-nodes ${context.model.compared ? "" : "etx-uncompared"}`;
   return h(
     "div",
-    { class: "etx-nodes" },
-    h("div", {}, compared && errorChart(context), nodeTable(context), compared && graphView(context)),
-    h("div", {}, provenance(context), compared ? tensorView(context) : graphView(context)),
+    { class: style },
+    views.map((view) => view(context)),
   );
 }
 
-/** The tab bar and its pages, each built when first opened. The first tab's name is "". @param {Context} context */
+/**
+ * @param {Context} context
+ * @param {number} at
+ */
+function loadedTab(context, at) {
+  const element = h("div", { "aria-busy": "true" }, emptyState(h("progress")));
+  context.host
+    .part(`tab-${at}`)
+    .then((sections) => fill(element, tabView(context, sections)))
+    .catch((error) => fill(element, emptyState(error.message)))
+    .then(() => element.setAttribute("aria-busy", "false"));
+  return element;
+}
+
+/** The tab bar and its pages, each loaded when first opened. The first tab's name is "". @param {Context} context */
 function tabs(context) {
   const { model, store } = context;
-  const builders = new Map(
-    model.rows.length ? [["Nodes", () => /** @type {HTMLElement} */ (nodesTab(context))]] : [],
-  );
-  for (const tab of model.page.tabs) builders.set(tab.title, () => tabView(context, tab));
+  /** @type {Map<string, () => HTMLElement>} */
+  const builders = new Map(model.rows.length ? [["Nodes", () => nodesTab(context)]] : []);
+  model.page.tabs.forEach((title, at) => builders.set(title, () => loadedTab(context, at)));
   const titles = [...builders.keys()];
   const bar = switcher("etx-tabs", titles, titles[0], (title) =>
     store.set({ tab: title === titles[0] ? "" : title, group: "" }),
@@ -51,6 +70,18 @@ function keepPlainKeys(event) {
   if (!meantForHost) event.stopPropagation();
 }
 
+/** A host that loads each part once, unless that failed. @type {(host: Host) => Host} */
+function remembering(host) {
+  const parts = new Map();
+  /** @param {string} name */
+  const load = (name) =>
+    host.part(name).catch((error) => {
+      parts.delete(name);
+      throw error;
+    });
+  return { ...host, part: (name) => parts.get(name) ?? parts.set(name, load(name)).get(name) };
+}
+
 /**
  * Draws the explorer into an element. The notebook widget and the report both start here.
  * @param {HTMLElement} parent
@@ -61,22 +92,28 @@ export function mount(parent, host) {
   const lifetime = new AbortController();
   const model = new Model(page);
   const store = new Store({
+    ...NO_FOCUS,
     row: page.opening_row,
-    node: null,
     tab: "",
     group: "",
     metric: "rel_l2",
     visible: model.rows,
     dark: false,
   });
-  const context = { host, model, store, signal: lifetime.signal };
+  const notice = h("p", { class: "etx-notice etx-note etx-note-warning", role: "status", hidden: true });
+  /** @param {string} text */
+  const say = (text) => void (fill(notice, text).hidden = !text);
 
-  /** @param {Partial<Place>} place A row that does not exist is ignored. */
-  function moveTo({ row = store.state.row, ...rest }) {
-    const moved = row !== store.state.row && (row === null || row in model.rows);
-    store.set(moved ? { row, node: null, ...rest } : rest);
+  /** Without a row or a focus, it is the opening row. @param {Partial<Place>} place */
+  function select({ tab = store.state.tab, group = store.state.group, ...wanted }) {
+    const named = Object.entries(wanted).filter(([, name]) => name != null);
+    const place = model.resolve(named.length ? wanted : { row: page.opening_row }, store.state.row);
+    store.set({ ...place, tab, group });
+    const what = named.map(([kind, name]) => `${KINDS[kind]} ${name}`).join(" with the ");
+    if (!place) say(`There is no ${what}, so the selection stays as it was.`);
   }
-  moveTo(host.place);
+  const context = { host: remembering(host), model, store, select, signal: lifetime.signal };
+  select(host.place);
 
   const root = h("div", { class: "etx tex2jax_ignore mathjax_ignore", onkeydown: keepPlainKeys });
   fill(parent, root);
@@ -87,23 +124,20 @@ export function mount(parent, host) {
     ...page.remarks,
     page.left_out?.tensors,
     page.left_out?.source,
-  ].filter(Boolean);
-  fill(
-    root,
-    headline(context),
-    tabs(context),
-    h(
-      "footer",
-      {},
-      remarks.map((text) => h("span", {}, text)),
-    ),
+  ];
+  const footer = h(
+    "footer",
+    {},
+    remarks.map((text) => text && h("span", {}, text)),
   );
+  fill(root, headline(context), notice, tabView(context, page.sections), tabs(context), footer);
 
+  function announce() {
+    const { row, node, aten, module, line, tab, group } = store.state;
+    host.onMove({ row, node, aten, module, line, tab, group });
+  }
   let started = false;
-  store.watch(["row", "node", "tab", "group"], () => {
-    const { row, node, tab, group } = store.state;
-    if (started) host.onMove({ row, node, tab, group });
-  });
+  store.watch([...SELECTION, "tab", "group"], () => started && (say(""), announce()));
   started = true;
-  return { moveTo, destroy: () => lifetime.abort() };
+  return { select, say, announce, destroy: () => lifetime.abort() };
 }

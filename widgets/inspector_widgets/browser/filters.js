@@ -1,4 +1,5 @@
 import { dropdown, searchBox } from "./dom.js";
+import { isWithin } from "./model.js";
 import { ancestry } from "./module_tree.js";
 import { sorted } from "./sorting.js";
 
@@ -10,7 +11,7 @@ const FIELDS = {
   method: "Method",
   run: "Run",
 };
-const SEARCHED = ["op", "module", "source", "backend", "status", "value", "edge_nodes", "aten_nodes"];
+const SEARCHED = ["op", "module", "source", "backend", "status", "value", "finding"];
 const MOST_MODULES = 300;
 
 /** The levels of the module tree that fit in a menu. The search box reaches the rest. @param {string[]} modules */
@@ -30,16 +31,26 @@ export function filters({ model, store }) {
   /** @type {string[]} */
   const texts = [];
 
+  /** @type {(row: Row) => GraphNode[]} */
+  const members = (row) => model.graph(row.method)?.ofRow(row) ?? [];
+
+  /** A partition has the operators and the modules of all its nodes. @type {(row: Row, key: string) => string[]} */
+  function valuesOf(row, key) {
+    if (!row.partition || !["op", "module"].includes(key)) return [String(row[key] ?? "")];
+    return members(row).map((node) => (key === "op" ? node.aten_op : node.module));
+  }
+
   /** @param {Row} row */
   function passes(row) {
-    for (const [key, value] of chosen) {
-      if (String(row[key]) !== value && !(key === "module" && row.module.startsWith(`${value}.`)))
-        return false;
+    for (const [key, wanted] of chosen) {
+      const fits = (/** @type {string} */ value) =>
+        key === "module" ? isWithin(value, wanted) : value === wanted;
+      if (!valuesOf(row, key).some(fits)) return false;
     }
-    if (words.length)
-      texts[row.row] ??= SEARCHED.map((key) => row[key] ?? "")
-        .join(" ")
-        .toLowerCase();
+    if (!words.length) return true;
+    texts[row.row] ??= [...SEARCHED.map((key) => row[key]), ...members(row).map((node) => model.textOf(node))]
+      .join(" ")
+      .toLowerCase();
     return words.every((word) => texts[row.row].includes(word));
   }
   const apply = () => store.set({ visible: model.rows.filter(passes) });
@@ -49,7 +60,7 @@ export function filters({ model, store }) {
     apply();
   });
   const menus = Object.entries(FIELDS).flatMap(([key, label]) => {
-    const distinct = [...new Set(model.rows.map((row) => String(row[key] ?? "")))];
+    const distinct = [...new Set(model.rows.flatMap((row) => valuesOf(row, key)))];
     if (distinct.length < 2) return [];
     const values = sorted(
       key === "module" ? moduleChoices(distinct) : distinct.filter(Boolean),

@@ -44,6 +44,17 @@ export const formatBytes = numeric((value) => {
 /** @param {number} digits */
 export const formatFixed = (digits) => numeric((value) => value.toFixed(digits));
 
+/** By the kind of a table's column. @type {Record<string, (value: any) => string>} */
+export const NUMBER_FORMATS = {
+  integer: formatInteger,
+  number: formatNumber,
+  error: formatError,
+  percent: formatPercent,
+  bytes: formatBytes,
+  decibels: formatFixed(1),
+  cosine: formatFixed(6),
+};
+
 /** @type {(count: number, noun: string) => string} */
 export const counted = (count, noun) => `${formatInteger(count)} ${noun}${count === 1 ? "" : "s"}`;
 
@@ -52,10 +63,10 @@ export const shortSource = (source) => (source ?? "").replace(/^.*[\\/]/, "");
 
 /** `aten.add.Tensor` as `add`, also in a list of operators. @param {string} op */
 export const shortOp = (op) =>
-  op.replace(/(?<=^|, )(?:aten|dim_order_ops|quantized_decomposed)\.(\w+)(?:\.\w+)?(?=$|, )/g, "$1");
+  op.replace(/(?<=^|, )(?:aten|dim_order_ops|quantized_decomposed|torchao)\.(\w+)(?:\.\w+)?(?=$|, )/g, "$1");
 
-/** Text that plotly shows as it is. @param {unknown} text */
-export const plotLabel = (text) => String(text).replace(/[&<>%$]/g, (mark) => `&#${mark.charCodeAt(0)};`);
+/** @param {string} backend */
+export const shortBackend = (backend) => backend.replace(/(.)Backend$/, "$1");
 
 /** @type {Map<string, [string, string]>} */
 const STATUS_LOOKS = new Map();

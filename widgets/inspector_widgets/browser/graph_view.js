@@ -1,157 +1,206 @@
-import { card, dropdown, emptyState, fill, h, onResize, svg } from "./dom.js";
-import { formatError, shortOp, statusLook } from "./format.js";
-import { BOX, layOut } from "./graph_layout.js";
-import { severity } from "./metrics.js";
-import { append, isDelegate } from "./model.js";
+import { card, dropdown, fill, h, searchBox, switcher } from "./dom.js";
+import { counted } from "./format.js";
+import { Box } from "./graph_boxes.js";
+import { drawInside, drawOutline, widthOf } from "./graph_drawing.js";
+import { Graph, NO_FOCUS, SELECTION, isDelegate } from "./model.js";
+import { Shares, backendsText, errorMark, read } from "./readings.js";
+import { Viewport } from "./viewport.js";
 
-/** @typedef {import("./graph_layout.js").Placed} Placed */
-/** @typedef {{from: Placed, to: Placed}} Edge */
+const COLORINGS = {
+  own: "Own error",
+  accumulated: "Accumulated",
+  time: "Time",
+  backend: "Backend",
+  quantization: "Quantization cost",
+};
+const BACKEND_COLORS = ["purple", "blue", "good", "orange"];
+// The largest groups are opened until this many boxes show, so that the first sight is the architecture.
+const LEAST_BOXES = 6;
 
-const HEIGHT = 198;
-const HALO = 6;
+/** One graph's boxes, and which of them are open. */
+class Folded {
+  /** Opened by the user. @type {Set<Box>} */
+  open = new Set();
+  /** Opened to show the selection, and folded again when it moves on. @type {Set<Box>} */
+  passing = new Set();
 
-/** @type {(text: string, length: number) => string} */
-const clipEnd = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);
-/** @type {(text: string, length: number) => string} */
-const clipStart = (text, length) => (text.length > length ? `…${text.slice(1 - length)}` : text);
-
-/**
- * An edge that skips columns runs in the gap between two rows of boxes, not behind them.
- * @param {Edge} edge
- * @param {Placed[]} placed
- * @param {number} boxWidth
- */
-function edgePath({ from, to }, placed, boxWidth) {
-  const [x1, y1, x2, y2] = [from.x + boxWidth, from.y + BOX.height / 2, to.x, to.y + BOX.height / 2];
-  /** @type {(a: number, b: number, c: number, d: number) => string} */
-  const curve = (a, b, c, d) => `C${(a + c) / 2},${b} ${(a + c) / 2},${d} ${c},${d}`;
-  const between = placed.filter(({ column }) => column > from.column && column < to.column);
-  if (!between.length) return `M${x1},${y1} ${curve(x1, y1, x2, y2)}`;
-  const lanes = between.flatMap(({ y }) => [y + BOX.height + BOX.rowGap / 2 + 2, y - BOX.rowGap / 2 - 2]);
-  const free = lanes.filter((lane) => between.every(({ y }) => lane < y - 2 || lane > y + BOX.height + 2));
-  const lane = free.reduce((a, b) => (Math.abs(2 * b - y1 - y2) < Math.abs(2 * a - y1 - y2) ? b : a));
-  const [enter, leave] = [x1 + BOX.columnGap, x2 - BOX.columnGap];
-  return `M${x1},${y1} ${curve(x1, y1, enter, lane)} H${leave} ${curve(leave, lane, x2, y2)}`;
-}
-
-/**
- * Each outline hugs its members and the edges between them, so that it never encloses a stranger.
- * @param {ReturnType<typeof layOut>} layout
- */
-function partitionOutlines({ placed, edges, boxWidth }) {
-  /** @type {Map<number | null, Placed[]>} */
-  const partitions = new Map();
-  for (const box of placed) if (box.node.delegated) append(partitions, box.node.instruction, box);
-  return [...partitions].map(([instruction, members]) => {
-    const inner = edges.filter(({ from, to }) => members.includes(from) && members.includes(to));
-    const size = { width: boxWidth + 2 * HALO, height: BOX.height + 2 * HALO, rx: 10 };
-    const shapes = () => [
-      members.map(({ x, y }) => svg("rect", { x: x - HALO, y: y - HALO, ...size })),
-      inner.map((edge) => svg("path", { d: edgePath(edge, placed, boxWidth) })),
-    ];
-    const top = members.reduce((a, b) => (b.y < a.y || (b.y === a.y && b.x < a.x) ? b : a));
-    const crowded = placed.some(({ x, y }) => x === top.x && y < top.y);
-    const name = `${top.node.backend.replace(/(.)Backend$/, "$1")}, instr. ${instruction}`;
-    return svg(
-      "g",
-      { class: "etx-partition" },
-      svg("title", {}, name),
-      svg("g", { class: "etx-partition-line" }, shapes()),
-      svg("g", { class: "etx-partition-fill" }, shapes()),
-      !crowded && svg("text", { x: top.x, y: top.y - HALO - 5 }, name),
-    );
-  });
-}
-
-/** @param {Context} context */
-export function graphView({ model, store, signal }) {
-  const area = h("div", { class: "etx-graph-area", style: `height:${HEIGHT}px` });
-
-  /**
-   * @param {Placed} placed
-   * @param {number} width
-   * @param {Row} near
-   */
-  function box({ node, x, y, column }, width, near) {
-    const logged = model.rowLogging(node, near);
-    const error = logged ? formatError(logged.own_rel_l2) : "";
-    const letters = Math.floor((width - 14) / 6.2);
-    const title = node.kind === "operator" ? shortOp(node.op) : node.kind;
-    const go = () => store.set(model.placeOf(node, near));
-    const classes = ["etx-node", `etx-node-${node.kind}`, logged && `etx-node-${logged.status}`];
-    const attributes = {
-      class: classes.filter(Boolean).join(" "),
-      style: `--etx-heat:${logged ? 55 * severity(logged.own_rel_l2) ** 2 : 0}%`,
-      transform: `translate(${x},${y})`,
-      role: "button",
-      tabindex: 0,
-      "aria-label": node.name,
-      "aria-current": column === 0,
-      onclick: go,
-      onkeydown: (/** @type {KeyboardEvent} */ event) => event.key === "Enter" && go(),
-    };
-    const facts = logged && `${logged.status}: own error ${error}, accumulated ${formatError(logged.rel_l2)}`;
-    const subtitle = node.kind === "operator" ? node.module || node.name : node.name;
-    return svg(
-      "g",
-      attributes,
-      svg("title", {}, [node.name, node.module, facts].filter(Boolean).join("\n")),
-      svg("rect", { width, height: BOX.height, rx: node.kind === "operator" ? 5 : 14 }),
-      svg("text", { x: 8, y: 16, class: "etx-node-title" }, clipEnd(title, letters - (logged ? 3 : 1))),
-      svg("text", { x: 8, y: 30 }, clipStart(subtitle, letters - error.length)),
-      logged &&
-        svg(
-          "text",
-          { x: width - 7, y: 16, class: `etx-end etx-${statusLook(logged.status)[0]}` },
-          statusLook(logged.status)[1],
-        ),
-      logged && svg("text", { x: width - 7, y: 30, class: "etx-end etx-node-error" }, error),
-    );
-  }
-
-  /**
-   * @param {{x: number, nodes: GraphNode[]}} overflow
-   * @param {Row} near
-   */
-  function moreMenu({ x, nodes }, near) {
-    /** @type {[string, string][]} */
-    const options = nodes.map((node, at) => [String(at), node.name]);
-    const menu = dropdown("More neighbors", [["", `${nodes.length} more`], ...options], "", (at) =>
-      store.set(model.placeOf(nodes[Number(at)], near)),
-    );
-    menu.style.left = `${x}px`;
-    return menu;
-  }
-
-  function draw() {
-    const { row, graph, node } = model.selected(store.state);
-    if (!row || !graph || !node) {
-      fill(area, emptyState(row ? "This row is not paired with a node of the graph." : "Select a row."));
-      return;
+  /** @param {Graph} graph */
+  constructor(graph) {
+    this.graph = graph;
+    this.root = new Box(graph, graph.document.root);
+    let shown = [this.root];
+    for (;;) {
+      const groups = shown.filter((box) => !box.node).sort((a, b) => b.nodes.length - a.nodes.length);
+      const largest = groups[0];
+      const hidesAll = largest?.nodes.length > 0.8 * this.root.nodes.length && !largest.folding.repeats;
+      if (!largest || (shown.length >= LEAST_BOXES && !hidesAll)) break;
+      this.open.add(largest);
+      shown = [...shown.filter((box) => box !== largest), ...largest.children];
     }
-    const hadFocus = area.contains(document.activeElement);
-    const width = area.clientWidth || 700;
-    const layout = layOut(graph, node, width, HEIGHT);
-    const { placed, edges, overflow, boxWidth } = layout;
-    const lines = edges.map((edge) =>
-      svg("path", { class: "etx-edge", d: `${edgePath(edge, placed, boxWidth)} m-5,-3 l5,3 l-5,3` }),
-    );
-    const boxes = placed.map((entry) => box(entry, boxWidth, row));
-    fill(
-      area,
-      svg("svg", { width, height: HEIGHT }, partitionOutlines(layout), lines, boxes),
-      overflow.map((entry) => moreMenu(entry, row)),
-    );
-    if (hadFocus) boxes[0].focus({ preventScroll: true });
   }
 
-  store.watch(["row", "node"], draw);
-  onResize(area, signal, draw);
-  const legend = h(
-    "div",
-    { class: "etx-legend" },
-    model.compared && h("span", {}, "Own error 1e-8", h("i", { class: "etx-key-heat" }), "1"),
-    model.rows.some(isDelegate) && h("span", {}, h("i", { class: "etx-key-partition" }), "Partition"),
-  );
-  return card("graph", [h("h3", {}, "Graph"), legend], area);
+  /** @param {Box} box */
+  isOpen = (box) => this.open.has(box) || this.passing.has(box);
+
+  /** @param {Box} box */
+  toggle(box) {
+    for (const each of this.passing) this.open.add(each);
+    this.passing.clear();
+    if (!box.node && !this.open.delete(box)) this.open.add(box);
+  }
+}
+
+/** The whole graph, folded by module. @param {Context} context */
+export function graphView({ host, model, store, select, signal }) {
+  const viewport = new Viewport(signal);
+  const legend = h("footer", { class: "etx-legend" });
+  /** @type {Map<string, Promise<Folded>>} */
+  const graphs = new Map();
+  const backends = [...new Set(model.rows.filter(isDelegate).map((row) => row.backend))];
+  const offered = ["own", "accumulated"].filter(() => model.compared).concat("backend", model.page.shares);
+  let [stage, coloring, drawnAs, version] = ["Edge", offered[0], "", 0];
+  /** @type {string[]} */
+  let words = [];
+  /** @type {GraphNode[]} */
+  let found = [];
+  /** The box that was just clicked, which keeps its place on the screen. @type {Box | null} */
+  let picked = null;
+  /** @type {WeakMap<Box, import("./readings.js").Reading>} */
+  let readings = new WeakMap();
+
+  /** @param {Graph} edge */
+  function folded(edge) {
+    const at = stage === "ATen" ? model.page.aten_graphs.indexOf(edge.method) : -1;
+    const key = `${at} ${edge.method}`;
+    const load = async () =>
+      new Folded(at < 0 ? edge : new Graph(model, edge.method, await host.part(`aten-${at}`)));
+    if (!graphs.has(key)) graphs.set(key, load());
+    return /** @type {Promise<Folded>} */ (graphs.get(key));
+  }
+
+  /** @param {boolean} follow Whether to open the path to the selection. */
+  async function draw(follow) {
+    const { row, graph: edge, nodes } = model.selected(store.state);
+    if (!row || !edge) return;
+    const wanted = ++version;
+    element.setAttribute("aria-busy", "true");
+    const view = await folded(edge);
+    const isShare = model.page.shares.includes(coloring);
+    const shares = isShare ? new Shares(edge, await host.part(`shares-${coloring}`)) : null;
+    if (wanted !== version) return;
+    const { graph, root } = view;
+    const isAten = graph !== edge;
+    const isNew = !drawnAs.startsWith(`${isAten} ${edge.method} `);
+    if (drawnAs !== (drawnAs = `${isAten} ${edge.method} ${row.run}`)) readings = new WeakMap();
+
+    const atenNames = store.state.aten ? [store.state.aten] : nodes.map((node) => node.aten_node);
+    const selected = new Set(isAten ? atenNames.flatMap((name) => graph.named(name) ?? []) : nodes);
+    const holder = selected.size ? root.around(selected) : root;
+    const isModule = holder.folding.module === store.state.module;
+    // A line's nodes lie all over the model, so the path leads to those of the selected row.
+    const ofRow = new Set(model.nodesOf(row).map((node) => (isAten ? node.aten_node : node.name)));
+    const near = store.state.line ? [...selected].filter((node) => ofRow.has(node.name)) : [];
+    const target = near.length ? root.around(new Set(near)) : holder;
+    if (follow && !picked) view.passing = new Set([...target.ancestors, ...(target.node ? [] : [target])]);
+    found = words.length
+      ? root.nodes.filter((node) => words.every((word) => textOf(node).includes(word)))
+      : [];
+
+    /** @param {GraphNode} node */
+    function textOf(node) {
+      return model.textOf((isAten && edge?.ofAten(node.name)[0]) || node);
+    }
+    /** @param {Box} box */
+    const edgeNodes = (box) => (isAten ? box.nodes.flatMap((node) => edge.ofAten(node.name)) : box.nodes);
+    /** @param {Box} box */
+    const reading = (box) =>
+      readings.get(box) ??
+      /** @type {any} */ (readings.set(box, read(edge, edgeNodes(box), row.run)).get(box));
+    /** @param {Box} box */
+    function mark(box) {
+      const known = reading(box);
+      if (view.isOpen(box)) return { text: "", heat: 0 };
+      if (shares) return { ...shares.of(edgeNodes(box)), color: coloring === "time" ? "blue" : "orange" };
+      if (coloring === "backend") {
+        const at = backends.findIndex((name) => known.backends.includes(name));
+        const heat = at < 0 ? 0 : 0.6 / known.backends.length;
+        return { text: backendsText(known), heat, color: BACKEND_COLORS.at(at % BACKEND_COLORS.length) };
+      }
+      // Of a node's several outputs, the selected one is shown.
+      const isLogged = row && box.node && edgeNodes(box).some((node) => node.outputs.includes(row.value));
+      return errorMark(known, isLogged ? row : known[coloring], coloring === "own" ? "own_rel_l2" : "rel_l2");
+    }
+    /** @param {Box} box */
+    function onPick(box) {
+      picked = box;
+      view.toggle(box);
+      const { node, folding } = box;
+      if (node && isAten && !edge?.ofAten(node.name).length) store.set({ ...NO_FOCUS, aten: node.name });
+      else if (node) select(isAten ? { aten: node.name } : { node: node.name });
+      else if (folding.is_module) select({ module: folding.module });
+      redraw(false);
+    }
+
+    const current = holder.node || isModule ? holder : null;
+    const look = { isOpen: view.isOpen, reading, mark, selected, current, found: new Set(found), onPick };
+    const before = picked?.area;
+    const hadFocus = viewport.element.contains(document.activeElement);
+    root.arrange(view.isOpen, (box) => widthOf(box, look));
+    viewport.show(drawInside(root, look), drawOutline(root, look), root);
+    if (picked && before) {
+      const after = picked.area;
+      viewport.shift(before.x - after.x + (before.width - after.width) / 2, before.y - after.y);
+    } else if (follow) viewport.reveal(target.area, isNew);
+    if (hadFocus)
+      /** @type {HTMLElement} */ (viewport.element.querySelector("[aria-current]") ?? viewport.element).focus(
+        { preventScroll: true },
+      );
+    picked = null;
+    drawLegend();
+    element.setAttribute("aria-busy", "false");
+  }
+
+  /** @param {boolean} follow */
+  function redraw(follow) {
+    draw(follow).catch((error) => {
+      fill(legend, `The graph could not be drawn: ${error.message}`);
+      element.setAttribute("aria-busy", "false");
+    });
+  }
+
+  function drawLegend() {
+    /** @type {(style: string, text: string) => HTMLElement} */
+    const key = (style, text) => h("span", {}, h("i", { class: `etx-key-${style}` }), text);
+    const isError = ["own", "accumulated"].includes(coloring);
+    fill(
+      legend,
+      words.length > 0 && h("b", {}, `${counted(found.length, "node")} found. Enter goes to the next.`),
+      isError && h("span", {}, "1e-8", h("i", { class: "etx-key-heat" }), "1"),
+      backends.length > 0 && key("partition", "Partition"),
+      viewport.element.querySelector(".etx-node-suspect") && key("blamed", "Blamed as a whole"),
+    );
+  }
+
+  const search = searchBox("Find a node", (typed) => {
+    words = typed;
+    redraw(false);
+  });
+  search.addEventListener("keydown", ({ key }) => {
+    const name = stage === "ATen" ? store.state.aten : store.state.node;
+    const next = found[(found.findIndex((node) => node.name === name) + 1) % found.length];
+    if (key === "Enter" && next) select(stage === "ATen" ? { aten: next.name } : { node: next.name });
+  });
+  const stages = switcher("etx-segments", ["ATen", "Edge"], stage, (chosen) => {
+    stage = chosen;
+    redraw(true);
+  });
+  const options = Object.entries(COLORINGS).filter(([key]) => offered.includes(key));
+  const menu = dropdown("Color by", options, coloring, (chosen) => {
+    coloring = chosen;
+    redraw(false);
+  });
+  const header = [model.page.aten_graphs.length > 0 ? stages : h("h3", {}, "Graph"), menu, search];
+  const element = card("graph", header, viewport.element, legend);
+  store.watch(SELECTION, () => redraw(true));
+  return element;
 }

@@ -23,6 +23,8 @@ const SPARE_ROWS = 4;
  * @property {string} label
  * @property {AbortSignal} signal
  * @property {(item: any) => boolean} isSelected
+ * @property {(item: any) => boolean} [isRelated] Marked more lightly.
+ * @property {number} [rowHeight]
  * @property {(item: any) => void} onPick A click, or a move by keyboard.
  * @property {(item: any, key: string) => void} [onAct] A click, Enter, or the left or right arrow.
  * @property {() => void} onSort
@@ -39,6 +41,7 @@ export class Grid {
   #cursor = -1;
   #revealPending = false;
   #options;
+  #height;
   #head = h("div", { class: "etx-grid-head", role: "row" });
   #body = h("div", { class: "etx-grid-body", role: "rowgroup" });
   /** @type {Map<number, HTMLElement>} */
@@ -49,6 +52,8 @@ export class Grid {
     this.#options = options;
     const attributes = { class: "etx-grid", role: "grid", tabindex: 0, "aria-label": options.label };
     this.element = h("div", attributes, this.#head, this.#body);
+    this.#height = options.rowHeight ?? ROW_HEIGHT;
+    this.element.style.setProperty("--etx-row-height", `${this.#height}px`);
     this.element.addEventListener("scroll", () => this.draw());
     this.element.addEventListener("keydown", (event) => this.#onKey(event));
     onResize(this.element, options.signal, () => (this.#revealPending ? this.#reveal() : this.draw()));
@@ -69,15 +74,14 @@ export class Grid {
     this.element.setAttribute("aria-rowcount", String(items.length + 1));
     fill(this.#head, columns.map(this.#header, this));
     this.#head.children[focused]?.querySelector("button")?.focus();
-    this.#body.style.height = `${items.length * ROW_HEIGHT}px`;
+    this.#body.style.height = `${items.length * this.#height}px`;
     this.#body.replaceChildren();
     this.#drawn.clear();
     this.draw();
   }
 
-  /** Marks the selected item and scrolls to it. */
-  followSelection() {
-    const { isSelected } = this.#options;
+  /** Marks the selected item and scrolls to it, or to another. */
+  followSelection(isSelected = this.#options.isSelected) {
     const current = this.items[this.#cursor];
     if (!current || !isSelected(current)) this.#cursor = this.items.findIndex(isSelected);
     this.#reveal();
@@ -92,12 +96,12 @@ export class Grid {
   #reveal() {
     const { element } = this;
     this.#revealPending = !element.clientHeight;
-    const top = this.#cursor * ROW_HEIGHT;
-    const room = element.clientHeight - 2 * ROW_HEIGHT;
+    const top = this.#cursor * this.#height;
+    const room = element.clientHeight - 2 * this.#height;
     if (this.#cursor >= 0 && !this.#revealPending) {
       const nearest = Math.min(top, Math.max(element.scrollTop, top - room));
-      const far = Math.abs(nearest - element.scrollTop) > 2 * ROW_HEIGHT;
-      element.scrollTop = far ? top - Math.floor(room / 2 / ROW_HEIGHT) * ROW_HEIGHT : nearest;
+      const far = Math.abs(nearest - element.scrollTop) > 2 * this.#height;
+      element.scrollTop = far ? top - Math.floor(room / 2 / this.#height) * this.#height : nearest;
     }
     this.draw();
   }
@@ -120,8 +124,11 @@ export class Grid {
 
   draw() {
     const { scrollTop, clientHeight } = this.element;
-    const first = Math.max(0, Math.floor(scrollTop / ROW_HEIGHT) - SPARE_ROWS);
-    const end = Math.min(this.items.length, Math.ceil((scrollTop + clientHeight) / ROW_HEIGHT) + SPARE_ROWS);
+    const first = Math.max(0, Math.floor(scrollTop / this.#height) - SPARE_ROWS);
+    const end = Math.min(
+      this.items.length,
+      Math.ceil((scrollTop + clientHeight) / this.#height) + SPARE_ROWS,
+    );
     for (const [at, line] of this.#drawn) {
       if (at >= first && at < end) continue;
       line.remove();
@@ -132,6 +139,7 @@ export class Grid {
         this.#drawn.get(at) ?? this.#body.insertBefore(this.#line(at), this.#drawn.get(at + 1) ?? null);
       this.#drawn.set(at, line);
       line.setAttribute("aria-selected", String(this.#options.isSelected(this.items[at])));
+      line.classList.toggle("etx-related", Boolean(this.#options.isRelated?.(this.items[at])));
       line.classList.toggle("etx-cursor", at === this.#cursor);
     }
   }
@@ -152,7 +160,7 @@ export class Grid {
     };
     return h(
       "div",
-      { role: "row", "aria-rowindex": at + 2, style: `top:${at * ROW_HEIGHT}px`, onclick },
+      { role: "row", "aria-rowindex": at + 2, style: `top:${at * this.#height}px`, onclick },
       cells,
     );
   }
@@ -167,7 +175,7 @@ export class Grid {
   /** @param {KeyboardEvent} event */
   #onKey(event) {
     if (event.target !== this.element || event.altKey || event.ctrlKey || event.metaKey) return;
-    const page = Math.floor(this.element.clientHeight / ROW_HEIGHT) - 2;
+    const page = Math.floor(this.element.clientHeight / this.#height) - 2;
     const steps = { ArrowDown: 1, j: 1, ArrowUp: -1, k: -1, PageDown: page, PageUp: -page };
     const step = { ...steps, Home: -Infinity, End: Infinity }[event.key];
     const item = this.items[this.#cursor];

@@ -1,5 +1,6 @@
 import { fill, h } from "./dom.js";
-import { formatError, formatInteger, shortOp, shortSource, statusLook } from "./format.js";
+import { formatError, formatInteger, shortOp, statusLook } from "./format.js";
+import { sourceLabel } from "./node_columns.js";
 
 const MOST_SHOWN = 3;
 
@@ -27,11 +28,11 @@ function shortList(name, items, draw, onExpand) {
 }
 
 /** @param {Context} context */
-function culprits({ model, store }) {
+function culprits({ model, store, select }) {
   /** @param {number} number */
   function draw(number) {
     const row = model.rows[number];
-    const onclick = () => store.set({ row: number, node: null, tab: "" });
+    const onclick = () => select({ row: number, tab: "" });
     return h(
       "button",
       { class: "etx-culprit", "data-row": number, onclick },
@@ -42,7 +43,7 @@ function culprits({ model, store }) {
         h("b", {}, row.module || shortOp(row.op)),
         row.module && ` ${shortOp(row.op)}`,
       ),
-      h("code", { title: row.source }, shortSource(row.source)),
+      h("code", { title: row.source }, sourceLabel(model, row)),
       h(
         "span",
         { class: "etx-dim" },
@@ -88,7 +89,7 @@ export function headline(context) {
       page.verdict &&
         h("strong", { class: `etx-badge etx-${tone}` }, h("i", { "aria-hidden": true }, glyph), page.verdict),
       h("h2", {}, page.summary || page.title),
-      page.verdict && coverage(page),
+      page.total > 0 && coverage(page),
     ),
     page.culprits.length > 0 && culprits(context),
     page.notes.length > 0 && shortList("notes", page.notes, (note) => h("p", { class: "etx-note" }, note)),

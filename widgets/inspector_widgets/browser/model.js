@@ -30,32 +30,98 @@ export function append(map, key, value) {
 /** @param {Row} row */
 export const isDelegate = (row) => !["portable", "output"].includes(row.backend);
 
-/** One method's edge graph, with look-up in both directions. */
+/** What can be selected beside a row. At most one of them is set. */
+export const NO_FOCUS = { node: null, aten: null, module: null, line: null };
+export const SELECTION = /** @type {(keyof State)[]} */ (["row", ...Object.keys(NO_FOCUS)]);
+
+/** @type {(path: string, module: string) => boolean} */
+export const isWithin = (path, module) => path === module || path.startsWith(`${module}.`);
+
+/** @param {Frame} frame */
+export const lineOf = ({ file, line }) => `${file}:${line}`;
+
+/** Orders errors: NaN is the largest, and a missing one the smallest. @param {number | null | undefined} error */
+export const sizeOf = (error) => (Number.isNaN(error) ? Infinity : (error ?? -1));
+
+/** @type {(a: Row, b: Row) => number} */
+function worstFirst(a, b) {
+  const blamed = Number(b.status === "culprit") - Number(a.status === "culprit");
+  return blamed || sizeOf(b.own_rel_l2) - sizeOf(a.own_rel_l2) || a.row - b.row;
+}
+
+/** @type {(rows: Row[]) => Row | undefined} */
+export const worstOf = (rows) => rows.reduce((a, b) => (worstFirst(a, b) > 0 ? b : a), rows[0]);
+
+/** One method's graph. Its indexes are built when they are first needed. */
 export class Graph {
-  /** @param {GraphNode[]} nodes */
-  constructor(nodes) {
-    this.nodes = nodes;
-    /** @type {Map<string, GraphNode>} */
-    this.byName = new Map();
-    /** @type {Map<string, GraphNode>} */
-    this.byValue = new Map();
-    /** @type {Map<GraphNode, GraphNode[]>} */
-    this.consumers = new Map();
-    for (const node of nodes) {
-      this.byName.set(node.name, node);
-      for (const value of node.outputs) this.byValue.set(value, node);
-      for (const input of node.inputs) append(this.consumers, nodes[input], node);
+  /** @type {Map<string, Map<any, any[]>>} */
+  #indexes = new Map();
+  #model;
+
+  /**
+   * @param {Model} model
+   * @param {string} method
+   * @param {GraphDocument} document
+   */
+  constructor(model, method, document) {
+    this.#model = model;
+    this.method = method;
+    this.document = document;
+    /** @type {GraphNode[]} */
+    this.nodes = records(document.nodes);
+  }
+
+  /**
+   * @template T
+   * @param {string} name
+   * @param {T[]} items
+   * @param {(item: T) => any[]} keysOf
+   * @returns {Map<any, T[]>}
+   */
+  #index(name, items, keysOf) {
+    let index = this.#indexes.get(name);
+    if (!index) {
+      this.#indexes.set(name, (index = new Map()));
+      for (const item of items) for (const key of keysOf(item)) append(index, key, item);
     }
+    return index;
   }
 
-  /** @param {GraphNode} node */
-  before(node) {
-    return node.inputs.map((input) => this.nodes[input]);
+  /** @param {string | null | undefined} name */
+  named(name) {
+    return this.#index("name", this.nodes, (node) => [node.name]).get(name)?.[0];
   }
 
-  /** @param {GraphNode} node */
-  after(node) {
-    return this.consumers.get(node) ?? [];
+  /** The nodes that an ATen node became. @param {string} name */
+  ofAten(name) {
+    return this.#index("aten", this.nodes, (node) => [node.aten_node]).get(name) ?? [];
+  }
+
+  /** The nodes that a line computes, itself or through what it calls. @param {string} line */
+  ofLine(line) {
+    const { lines } = this.#model;
+    /** @param {GraphNode} node */
+    const linesOf = (node) => [...new Set(node.frames.map((at) => lines[at]))];
+    return this.#index("line", this.nodes, linesOf).get(line) ?? [];
+  }
+
+  /** @param {Row} row */
+  ofRow(row) {
+    return row.edge_nodes.flatMap((name) => this.named(name) ?? []);
+  }
+
+  /** Null where nothing but a row is selected. @param {Partial<Place>} place */
+  inFocus({ node, aten, module, line }) {
+    if (node) return [this.named(node) ?? []].flat();
+    if (module) return this.nodes.filter((each) => isWithin(each.module, module));
+    return aten ? this.ofAten(aten) : line ? this.ofLine(line) : null;
+  }
+
+  /** The rows, of all runs, whose tensor a node helps to compute. @param {GraphNode} node */
+  rowsOf(node) {
+    /** @param {Row} row */
+    const namesOf = (row) => (row.method === this.method ? row.edge_nodes : []);
+    return this.#index("rows", this.#model.rows, namesOf).get(node.name) ?? [];
   }
 }
 
@@ -65,15 +131,14 @@ export class Model {
   #graphs = new Map();
   /** @type {Map<number | null, Row[]>} */
   #byInstruction = new Map();
-  /** @type {Map<string, Row[]> | undefined} */
-  #byAtenNode;
 
   /** @param {Page} page */
   constructor(page) {
     this.page = page;
-    this.compared = page.verdict !== null;
+    this.lines = page.frames.map(lineOf);
     /** @type {Row[]} */
     this.rows = records(page.rows);
+    this.compared = page.metrics.length > 0;
     this.rows.forEach((row, number) => {
       row.row = number;
       row.module ??= "";
@@ -85,80 +150,95 @@ export class Model {
 
   /** @param {string} method */
   graph(method) {
-    const table = this.page.graphs.find(([name]) => name === method)?.[1];
-    if (table && !this.#graphs.has(method)) this.#graphs.set(method, new Graph(records(table)));
+    const document = this.page.graphs.find(([name]) => name === method)?.[1];
+    if (document && !this.#graphs.has(method)) this.#graphs.set(method, new Graph(this, method, document));
     return this.#graphs.get(method);
   }
 
-  /** The selected row, its graph, and the node in focus. @param {Place} place */
+  /** The nodes that a row stands for. Of a kernel's, only the one whose value it logs. @param {Row} row */
+  nodesOf(row) {
+    const nodes = this.graph(row.method)?.ofRow(row) ?? [];
+    if (row.backend !== "portable") return nodes;
+    const logged = nodes.filter((node) => node.outputs.includes(row.value));
+    return logged.length ? logged : nodes;
+  }
+
+  /** The selected row, its graph, and the selected nodes. @param {Place} place */
   selected(place) {
     const row = place.row === null ? undefined : this.rows[place.row];
     const graph = row && this.graph(row.method);
-    const own = row && (graph?.byValue.get(row.value) ?? graph?.byName.get(row.edge_nodes?.at(-1) ?? ""));
-    return { row, graph, node: graph?.byName.get(place.node ?? "") ?? own };
+    const focus = graph?.inFocus(place);
+    return { row, graph, nodes: focus ?? (row ? this.nodesOf(row) : []), isFocused: Boolean(focus) };
+  }
+
+  /** The rows that compute the selected node, module or line, in the selected run. @param {Place} place */
+  related(place) {
+    const { row, graph, nodes, isFocused } = this.selected(place);
+    const rows = graph && isFocused ? nodes.flatMap((node) => graph.rowsOf(node)) : [];
+    return new Set(rows.filter(({ run }) => run === row?.run));
   }
 
   /**
-   * The rows of the instruction that runs a node, in the same execution as `near`. Worst first.
-   * @param {GraphNode} node
-   * @param {Row} near
+   * Completes a selection: a node, a module or a line gets the worst row that computes it.
+   * @param {Partial<Place> & {method?: string | null}} wanted
+   * @param {number | null} current The selected row, whose method and run are kept where possible.
+   * @returns {Partial<Place> | null} Null if there is no such thing.
    */
-  #rowsRunning(node, near) {
-    const rows = this.#byInstruction.get(node.instruction ?? -1) ?? [];
-    return rows.filter((row) => row.method === near.method && row.run === near.run).sort(worstFirst);
-  }
-
-  /**
-   * The row that logs one of a node's own outputs.
-   * @param {GraphNode} node
-   * @param {Row} near
-   */
-  rowLogging(node, near) {
-    const outputs = (this.#byInstruction.get(null) ?? []).filter((row) => row.run === near.run);
-    return [...this.#rowsRunning(node, near), ...outputs].find((row) => node.outputs.includes(row.value));
-  }
-
-  /**
-   * Where a click on a node leads.
-   * @param {GraphNode} node
-   * @param {Row} near
-   * @returns {Partial<Place>}
-   */
-  placeOf(node, near) {
-    const logged = this.rowLogging(node, near);
-    if (logged) return { row: logged.row, node: null };
-    const rows = this.#rowsRunning(node, near);
-    const row = rows.find((row) => row.edge_nodes?.includes(node.name)) ?? rows[0] ?? near;
-    return { row: row.row, node: node.name };
-  }
-
-  /** The rows that another tab's link points at, worst first. @param {Link | null | undefined} link */
-  linked(link) {
-    if (!link) return [];
-    if (link.row != null) return this.rows.slice(link.row, link.row + 1);
-    const rows = link.aten_node
-      ? this.#computing(link.aten_node)
-      : this.#byInstruction.get(link.instruction ?? -1);
-    const fields = /** @type {const} */ (["instruction", "method", "run"]);
-    /** @param {Row} row */
-    const agrees = (row) =>
-      fields.every((key) => link[key] == null || row[key] == null || link[key] === row[key]);
-    return (rows ?? []).filter(agrees).sort(worstFirst);
-  }
-
-  /** @param {string} atenNode */
-  #computing(atenNode) {
-    if (!this.#byAtenNode) {
-      this.#byAtenNode = new Map();
-      for (const row of this.rows)
-        for (const name of row.aten_nodes ?? []) append(this.#byAtenNode, name, row);
+  resolve({ row = null, method, ...rest }, current) {
+    if (row !== null && !this.rows[row]) return null;
+    const near = this.rows[row ?? current ?? 0];
+    const focus = Object.entries(rest).find(([key, name]) => key in NO_FOCUS && name);
+    if (!focus || !near) return focus ? null : { ...NO_FOCUS, row };
+    for (const name of method ? [method] : [near.method, ...this.page.graphs.map(([each]) => each)]) {
+      const graph = this.graph(name);
+      const nodes = graph?.inFocus(rest);
+      if (!graph || !nodes?.length) continue;
+      const rows = [...new Set(nodes.flatMap((node) => graph.rowsOf(node)))];
+      const values = new Set(nodes.flatMap((node) => node.outputs));
+      const inRun = rows.filter(({ run }) => run === near.run);
+      const among = inRun.length ? inRun : rows;
+      const logged = rest.node ? among.filter(({ value }) => values.has(value)) : [];
+      const chosen =
+        (row !== null && rows.includes(near) ? near : worstOf(logged.length ? logged : among)) ??
+        (near.method === name ? near : this.rows.find((each) => each.method === name));
+      return { ...NO_FOCUS, row: chosen?.row ?? null, [focus[0]]: focus[1] };
     }
-    return this.#byAtenNode.get(atenNode);
+    return null;
   }
-}
 
-/** @type {(a: Row, b: Row) => number} */
-function worstFirst(a, b) {
-  const blamed = Number(b.status === "culprit") - Number(a.status === "culprit");
-  return blamed || (b.own_rel_l2 ?? -1) - (a.own_rel_l2 ?? -1) || a.row - b.row;
+  /**
+   * What a link of another tab selects.
+   * @param {Link | null | undefined} link
+   * @param {number | null} current
+   */
+  follow(link, current) {
+    if (!link || !this.rows.length) return null;
+    const { aten_node: aten, module, source: line, method, row, instruction, run } = link;
+    if (instruction == null) return this.resolve({ aten, module, line, method, row }, current);
+    /** @param {Row} each */
+    const agrees = (each) => (method ?? each.method) === each.method && (run ?? each.run) === each.run;
+    const worst = worstOf(this.#byInstruction.get(instruction)?.filter(agrees) ?? []);
+    return worst ? { ...NO_FOCUS, row: worst.row } : null;
+  }
+
+  /** A test of whether a link points into the selection. @param {Place} place */
+  touching(place) {
+    const { row, nodes } = this.selected(place);
+    const atenNodes = new Set(nodes.map((node) => node.aten_node));
+    /** @param {Link} link */
+    return (link) => {
+      if (!row || (link.method && link.method !== row.method)) return false;
+      if (link.row != null) return link.row === row.row;
+      if (link.instruction != null) return nodes.some((node) => node.instruction === link.instruction);
+      if (link.aten_node) return atenNodes.has(link.aten_node);
+      if (link.module) return link.module === (place.module ?? nodes[0]?.module);
+      return place.line ? link.source === place.line : nodes.some((node) => node.source === link.source);
+    };
+  }
+
+  /** All that a search looks at in a node, in lower case. @param {GraphNode} node */
+  textOf(node) {
+    const code = this.page.frames[node.frames.findLast((at) => this.lines[at] === node.source) ?? -1]?.text;
+    return [node.name, node.aten_node, node.op, node.module, node.source, code].join(" ").toLowerCase();
+  }
 }

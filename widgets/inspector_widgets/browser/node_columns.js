@@ -1,5 +1,5 @@
 import { h } from "./dom.js";
-import { counted, formatText, shortOp, shortSource, statusLabel } from "./format.js";
+import { counted, formatText, shortBackend, shortOp, shortSource, statusLabel } from "./format.js";
 import { chosenMetric, severity } from "./metrics.js";
 import { Group, ancestry } from "./module_tree.js";
 
@@ -27,13 +27,13 @@ function textColumn(key, label, shorten = String, more = {}) {
  * A path's end tells it apart, so it is its start that gives way.
  * @param {string} key
  * @param {string} label
- * @param {(text: string) => string} shorten
+ * @param {(row: Row) => string} textOf
  * @param {Partial<GridColumn>} more
  * @returns {GridColumn}
  */
-function pathColumn(key, label, shorten, more) {
-  const cell = ofRow((row) => h("div", { class: "etx-path" }, h("bdi", {}, shorten(row[key]))));
-  return textColumn(key, label, shorten, { ...more, cell });
+function pathColumn(key, label, textOf, more) {
+  const cell = ofRow((row) => h("div", { class: "etx-path" }, h("bdi", {}, textOf(row))));
+  return textColumn(key, label, String, { ...more, cell });
 }
 
 /**
@@ -44,13 +44,21 @@ function pathColumn(key, label, shorten, more) {
 function operatorLabel(model, row) {
   const op = shortOp(row.op);
   const only = row.backend === "portable" && row.edge_nodes.length === 1 ? row.edge_nodes[0] : "";
-  const kernel = shortOp(model.graph(row.method)?.byName.get(only)?.op ?? op);
+  const kernel = shortOp(model.graph(row.method)?.named(only)?.op ?? op);
   const output = row.output > 0 && h("span", { class: "etx-dim" }, `[${row.output}]`);
   return kernel.includes(op) ? [op, output] : [kernel, output, h("span", { class: "etx-dim" }, ` in ${op}`)];
 }
 
-/** @param {string} source */
-const briefSource = (source) => shortSource(source).replace(/ and (\S+) more lines?$/, " +$1");
+/**
+ * A partition has many lines, and its last one must not pass for the one to blame.
+ * @param {import("./model.js").Model} model
+ * @param {Row} row
+ */
+export function sourceLabel(model, row) {
+  const lines = new Set(row.partition ? model.nodesOf(row).map((node) => node.source) : []);
+  const others = [...lines].filter((line) => line && line !== row.source).length;
+  return shortSource(row.source) + (row.source && others ? ` +${others}` : "");
+}
 
 /**
  * @param {import("./model.js").Model} model
@@ -87,7 +95,7 @@ function treeColumn(model, open) {
 
 /**
  * A group shows the worst value below it.
- * @param {import("./metrics.js").Metric} metric
+ * @param {ReturnType<typeof chosenMetric>} metric
  * @param {string} key
  * @param {string} label
  * @param {string} help
@@ -96,7 +104,13 @@ function treeColumn(model, open) {
 function errorColumn(metric, key, label, help) {
   /** @param {Row} row */
   const size = (row) =>
-    row[key] == null ? -Infinity : Number.isNaN(row[key]) ? Infinity : metric.toError(row[key]);
+    row[key] == null
+      ? -Infinity
+      : Number.isNaN(row[key])
+        ? Infinity
+        : metric.larger_is_better
+          ? -row[key]
+          : row[key];
   /** @param {Row | Group} item */
   const worst = (item) =>
     item instanceof Group ? item.rows.reduce((a, b) => (size(b) > size(a) ? b : a)) : item;
@@ -107,7 +121,7 @@ function errorColumn(metric, key, label, help) {
     help,
     width: own ? 74 : 104,
     numeric: true,
-    descendingFirst: !metric.largerIsBetter,
+    descendingFirst: !metric.larger_is_better,
     style: own ? "etx-own" : "",
     cell: (item) => metric.format(worst(item)[key]),
     bar: metric.key === "rel_l2" ? (item) => severity(worst(item)[key]) : undefined,
@@ -135,12 +149,14 @@ export function nodeColumns(context, open, varying) {
     numeric: true,
     descendingFirst: false,
   };
+  const sources = [...new Set(rows.map((row) => row.source))].map((source) => shortSource(source).length);
+  const sourceWidth = 44 + 6.4 * sources.reduce((most, length) => Math.max(most, Math.min(length, 32)), 0);
   const columns = [
     textColumn("row", "#", String, { ...counter, style: "etx-dim", help: "Row, in execution order" }),
     compared && {
       key: "status",
       label: "Status",
-      width: 92,
+      width: 102,
       cell: (/** @type {Row} */ row) => statusLabel(status(row)),
     },
     varying.has("method") && textColumn("method", "Method", String, { width: 64, grow: 1 }),
@@ -149,11 +165,15 @@ export function nodeColumns(context, open, varying) {
     open
       ? treeColumn(model, open)
       : textColumn("op", "Operator", String, { grow: 4, cell: (row) => operatorLabel(model, row) }),
-    !open && pathColumn("module", "Module", String, { grow: 5 }),
+    !open && pathColumn("module", "Module", (row) => row.module, { grow: 6 }),
     rows.some((row) => row.source) &&
-      pathColumn("source", "Source", briefSource, { grow: 4, style: "etx-dim" }),
+      pathColumn("source", "Source", (row) => sourceLabel(model, row), {
+        width: sourceWidth,
+        grow: 1,
+        style: "etx-dim",
+      }),
     varying.has("backend") &&
-      textColumn("backend", "Backend", (name) => name.replace(/(.)Backend$/, "$1"), {
+      textColumn("backend", "Backend", shortBackend, {
         width: 72,
         grow: 1,
         style: "etx-dim",

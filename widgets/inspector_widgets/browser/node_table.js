@@ -3,6 +3,8 @@ import { card, fill, h, onResize } from "./dom.js";
 import { filters } from "./filters.js";
 import { counted, formatInteger } from "./format.js";
 import { Grid } from "./grid.js";
+import { chosenMetric } from "./metrics.js";
+import { SELECTION } from "./model.js";
 import { Group, ancestry, moduleTree } from "./module_tree.js";
 import { STATUS_ORDER, nodeColumns } from "./node_columns.js";
 import { sorted } from "./sorting.js";
@@ -11,7 +13,7 @@ const LEAST_WIDTH_FOR_SOURCE = 720;
 
 /** @param {Context} context */
 export function nodeTable(context) {
-  const { model, store, signal } = context;
+  const { model, store, select, signal } = context;
   const { controls, clear } = filters(context);
   const varying = new Set(
     ["method", "run", "backend"].filter((key) => model.rows.some((row) => row[key] !== model.rows[0][key])),
@@ -20,12 +22,15 @@ export function nodeTable(context) {
   let open = null;
   let ordered = model.rows;
   let cramped = false;
+  let related = new Set();
+  let metric = chosenMetric(context);
 
   const grid = new Grid({
     label: "Nodes",
     signal,
     isSelected: (item) => item.row === store.state.row,
-    onPick: (item) => item instanceof Group || store.select(item.row),
+    isRelated: (item) => (item instanceof Group ? item.path === store.state.module : related.has(item)),
+    onPick: (item) => select(item instanceof Group ? { module: item.path } : { row: item.row }),
     onAct: toggleGroup,
     onSort: refresh,
   });
@@ -58,6 +63,9 @@ export function nodeTable(context) {
 
   function followSelection() {
     const { row } = model.selected(store.state);
+    related = model.related(store.state);
+    // A module that was picked in the tree stays folded, and keeps the cursor.
+    if (open && store.state.module) return grid.followSelection((item) => item.path === store.state.module);
     const closed = ancestry(row?.module ?? "").filter((path) => open && !open.has(path));
     for (const path of closed) open?.add(path);
     if (closed.length) refresh();
@@ -87,8 +95,21 @@ export function nodeTable(context) {
 
   const keys = ["row", ...model.page.rows.columns.map(([key]) => key).filter((key) => key !== "partition")];
   const csv = csvButton("nodes", keys, () => ordered);
-  store.watch(["visible", "metric"], refresh);
-  store.watch(["row"], followSelection);
+  store.watch(["visible", "metric"], () => {
+    const [before, { order }] = [metric, grid];
+    metric = chosenMetric(context);
+    // A table that is sorted by an error stays so, and keeps the worst at the same end.
+    if (order && [before.key, before.own].includes(order.key)) {
+      const key = (order.key === before.own && metric.own) || metric.key;
+      grid.order = {
+        key,
+        descending: order.descending === (before.larger_is_better === metric.larger_is_better),
+      };
+    }
+    refresh();
+    if (metric.key === before.key || !order) grid.followSelection();
+  });
+  store.watch(SELECTION, followSelection);
   onResize(grid.element, signal, () => {
     if (cramped === grid.element.offsetWidth < LEAST_WIDTH_FOR_SOURCE) return;
     cramped = !cramped;

@@ -1,7 +1,8 @@
 import { card, emptyState, fill, h } from "./dom.js";
 import { counted, formatError, formatInteger, formatText, shortSource, statusLabel } from "./format.js";
+import { SELECTION } from "./model.js";
 
-const MOST_NAMES = 4;
+const MOST_NAMES = 2;
 
 /** @type {(label: string, ...content: Child[]) => HTMLElement} */
 const step = (label, ...content) => h("li", {}, h("span", {}, label), h("div", {}, content));
@@ -33,10 +34,8 @@ function sourceStep(frames, source) {
   /** @param {Frame} frame */
   const place = (frame) => `${frame.file}:${frame.line}`;
   /** @param {Frame} frame */
-  const entry = (frame) => [
-    h("div", { title: place(frame) }, h("b", {}, shortSource(place(frame))), dim(` in ${frame.function}`)),
-    frame.text && h("pre", {}, frame.text.trim()),
-  ];
+  const entry = (frame) =>
+    h("span", { title: place(frame) }, h("b", {}, shortSource(place(frame))), dim(` in ${frame.function}`));
   const own = frames.findLast((frame) => shortSource(place(frame)) === shortSource(source));
   const stack = frames.map((frame) => [
     h("div", { class: "etx-dim" }, `${place(frame)} in ${frame.function}`),
@@ -47,23 +46,6 @@ function sourceStep(frames, source) {
     frames.length > 0 &&
       h("details", {}, h("summary", {}, `Stack, ${counted(frames.length, "frame")}`), stack),
   ];
-}
-
-/**
- * Every line that a partition computes: any of them may be the wrong one.
- * @param {GraphNode[]} members One for each line.
- * @param {Frame[]} frames
- * @param {(node: GraphNode) => void} visit
- */
-function partitionLines(members, frames, visit) {
-  const lines = members.map((node) => {
-    const frame = node.frames
-      .map((at) => frames[at])
-      .findLast(({ file, line }) => `${file}:${line}` === node.source);
-    const attributes = { title: `${node.source}\n${frame?.text ?? ""}`, onclick: () => visit(node) };
-    return h("button", attributes, h("b", {}, shortSource(node.source)), " ", h("code", {}, frame?.text));
-  });
-  return [dim(`${members.length} lines, computed together`), h("div", { class: "etx-lines" }, lines)];
 }
 
 /** @param {Row} row */
@@ -89,120 +71,120 @@ function figures(row) {
   );
 }
 
+/**
+ * Says how the row relates to the selected node, module or line.
+ * @param {Place} place
+ * @param {GraphNode[]} nodes
+ * @param {Set<Row>} rows
+ */
+function relation({ node, aten, module, line }, nodes, rows) {
+  const name = h("code", {}, node ?? aten ?? module ?? shortSource(line ?? ""));
+  if (!nodes.length) return [name, " became no node of the edge graph. "];
+  if (!rows.size) return [name, " has no row of its own. "];
+  const holds = module || line ? ` has ${counted(nodes.length, "node")}.` : "";
+  if (rows.size > 1) return [name, holds, ` This is the worst of its ${counted(rows.size, "row")}. `];
+  return [
+    name,
+    holds,
+    [...rows][0].partition ? " The row is of the whole partition. " : " This is its row. ",
+  ];
+}
+
 /** The selected row's finding, and the way from the user's line to the instruction. @param {Context} context */
-export function provenance({ model, store }) {
+export function provenance({ model, store, select }) {
   const title = h("div", { class: "etx-title" });
   const body = h("div", { class: "etx-body" });
 
   function draw() {
-    const { row, graph, node } = model.selected(store.state);
+    const { row, graph, nodes, isFocused } = model.selected(store.state);
     if (!row) {
       fill(title, h("h3", {}, "Selection"));
-      fill(body, emptyState("Select a row, or a point of the chart."));
+      fill(body, emptyState("Select a row, a node or a line."));
       return;
     }
-    const visiting = node?.name === store.state.node ? node : null;
-    /** @type {(name: string, target: GraphNode | undefined) => Child} */
-    const chip = (name, target) =>
-      target
-        ? h(
-            "button",
-            {
-              class: "etx-chip",
-              "aria-current": target === node,
-              onclick: () => store.set(model.placeOf(target, row)),
-            },
-            name,
-          )
-        : h("span", { class: "etx-chip" }, name);
-    /** @param {string} name */
-    const atenChip = (name) =>
-      chip(
+    /** @param {"node" | "aten"} kind */
+    const chip = (kind) => (/** @type {string} */ name) =>
+      h(
+        "button",
+        {
+          class: "etx-chip",
+          "aria-current": store.state[kind] === name,
+          onclick: () => select({ [kind]: name }),
+        },
         name,
-        node?.aten_node === name ? node : graph?.nodes.findLast((other) => other.aten_node === name),
       );
-    const source = (visiting ? visiting.source : row.source) ?? "";
-    const frames = (node?.frames ?? []).map((at) => model.page.frames[at]);
-    const module = visiting ? visiting.module : row.module;
-    const members =
-      row.partition && !visiting ? row.edge_nodes.flatMap((name) => graph?.byName.get(name) ?? []) : [];
-    const lines = new Map(members.filter((member) => member.source).map((member) => [member.source, member]));
-    const foreign = visiting && visiting.instruction !== row.instruction;
-    const atenNodes = foreign ? [visiting.aten_node ?? ""].filter(Boolean) : (row.aten_nodes ?? []);
-    const edgeNodes = foreign ? [visiting.name] : (row.edge_nodes ?? []);
-    const handles = foreign
-      ? [visiting.handle].filter((handle) => handle !== null)
-      : (row.debug_handles ?? []);
-    const { instruction, backend } = foreign ? visiting : row;
-    const place = [
+    const shown = isFocused ? nodes : (graph?.ofRow(row) ?? []);
+    /** @type {<K extends keyof GraphNode>(key: K, among?: GraphNode[]) => NonNullable<GraphNode[K]>[]} */
+    const distinct = (key, among = shown) =>
+      /** @type {any} */ (
+        [...new Set(among.map((node) => node[key]))].filter((value) => value || value === 0)
+      );
+    const sources = store.state.line ? [store.state.line] : distinct("source", nodes);
+    const source = sources[0] ?? (isFocused ? "" : row.source);
+    const traced = nodes.findLast((node) => node.frames.some((at) => model.lines[at] === source));
+    const frames = (traced?.frames ?? []).map((at) => model.page.frames[at]);
+    const modules = distinct("module");
+    const isOne = isFocused && distinct("aten_op").length === 1 && modules.length <= 1;
+    const handles = isFocused ? distinct("handle") : (row.debug_handles ?? []);
+    const ofRow = !isFocused || nodes.some((node) => node.instruction === row.instruction);
+    const isOwn = nodes.length === 1 && !row.partition && nodes[0].outputs.includes(row.value);
+    const details = [
       row.method,
       row.run != null && `run ${row.run}`,
-      !foreign && row.output != null && `output ${row.output}`,
+      row.output != null && `output ${row.output}`,
+      handles.length > 3
+        ? `${handles.length} debug handles`
+        : handles.length && `debug handle ${formatText(handles)}`,
+      row.evidence === "by handle" && "which may run only some of these nodes",
+      row.pairing && `pairing: ${row.pairing}`,
     ];
+    const back = h(
+      "button",
+      { class: "etx-link", onclick: () => select({ row: row.row }) },
+      `Select row ${row.row}`,
+    );
 
     fill(
       title,
       statusLabel(row.status),
-      h("h3", {}, row.op),
-      h("code", {}, row.module),
+      h("h3", {}, isOne ? nodes[0].aten_op : row.op),
+      h("code", {}, isOne ? modules[0] : row.module),
       h("span", { class: "etx-dim etx-push" }, `row ${row.row}`),
     );
     fill(
       body,
+      isFocused &&
+        !isOwn &&
+        h("p", { class: "etx-visiting" }, relation(store.state, nodes, model.related(store.state)), back),
       row.finding && h("p", { class: "etx-finding" }, row.finding),
       model.compared && figures(row),
-      visiting &&
-        h(
-          "p",
-          { class: "etx-visiting" },
-          "Showing the origin of ",
-          h("code", {}, visiting.name),
-          model.compared && !model.rowLogging(visiting, row) ? ", which has no logged tensor. " : ". ",
-          h("button", { class: "etx-link", onclick: () => store.select(row.row) }, `Back to row ${row.row}`),
-        ),
       h(
         "ol",
         { class: "etx-steps" },
         step(
           "Source",
-          lines.size > 1
-            ? partitionLines([...lines.values()], model.page.frames, (target) =>
-                store.select(row.row, target.name),
-              )
-            : source || frames.length
+          sources.length > 1
+            ? dim(`${sources.length} lines, marked in the source view`)
+            : source
               ? sourceStep(frames, source)
               : dim(model.page.left_out?.source || "The record has no source line here."),
         ),
-        visiting && module && step("Module", h("code", {}, module)),
-        atenNodes.length > 0 && step("ATen", chips(atenNodes, atenChip)),
-        edgeNodes.length > 0 &&
-          step(
-            "Edge",
-            chips(edgeNodes, (name) => chip(name, graph?.byName.get(name))),
-          ),
-        instruction != null &&
+        distinct("aten_node").length > 0 && step("ATen", chips(distinct("aten_node"), chip("aten"))),
+        shown.length > 0 && step("Edge", chips(distinct("name"), chip("node"))),
+        ofRow &&
+          row.instruction != null &&
           step(
             "Instruction",
-            h("b", {}, instruction),
-            ` on ${backend}`,
-            dim(", ", place.filter(Boolean).join(", ")),
-            handles.length > 0 &&
-              h(
-                "span",
-                { class: "etx-dim", title: formatText(handles) },
-                handles.length > 3
-                  ? `, ${handles.length} debug handles`
-                  : `, debug handle ${formatText(handles)}`,
-              ),
-            !foreign && row.evidence === "by handle" && dim(", which may run only some of these nodes"),
-            !foreign && row.pairing && dim(`, pairing: ${row.pairing}`),
+            h("b", {}, row.instruction),
+            ` on ${row.backend}`,
+            dim(", ", details.filter(Boolean).join(", ")),
           ),
       ),
       row.suspects?.length > 0 &&
-        h("p", { class: "etx-suspects" }, dim("Could also be "), chips(row.suspects, atenChip)),
+        h("p", { class: "etx-suspects" }, dim("Could also be "), chips(row.suspects, chip("aten"))),
     );
   }
 
-  store.watch(["row", "node"], draw);
+  store.watch(SELECTION, draw);
   return card("selection", title, body);
 }

@@ -19,14 +19,6 @@ export class Store {
   }
 
   /**
-   * @param {number | null} row
-   * @param {string | null} node
-   */
-  select(row, node = null) {
-    this.set({ row, node });
-  }
-
-  /**
    * Calls back now, and whenever one of the keys changes.
    * @param {(keyof State)[]} keys
    * @param {() => void} callback

@@ -1,31 +1,13 @@
 import { csvButton } from "./csv.js";
 import { card, fill, h, searchBox } from "./dom.js";
-import {
-  counted,
-  formatBytes,
-  formatError,
-  formatInteger,
-  formatNumber,
-  formatPercent,
-  formatText,
-  shortSource,
-  statusLabel,
-} from "./format.js";
+import { NUMBER_FORMATS, counted, formatInteger, formatText, shortSource, statusLabel } from "./format.js";
 import { Grid, ROW_HEIGHT } from "./grid.js";
-import { records } from "./model.js";
+import { SELECTION, records } from "./model.js";
 import { sorted } from "./sorting.js";
 
-/** @typedef {{cells: Record<string, any>, targets: Row[]}} Item */
+/** @typedef {{cells: Record<string, any>, link: Link | null}} Item */
 
 const MOST_LINES = 14;
-/** @type {Record<string, (value: any) => string>} */
-const NUMBER_FORMATS = {
-  integer: formatInteger,
-  number: formatNumber,
-  error: formatError,
-  percent: formatPercent,
-  bytes: formatBytes,
-};
 
 /**
  * @param {TableSection["columns"][number]} column
@@ -43,7 +25,7 @@ function gridColumn({ key, label, kind, bar }, items) {
   );
   const fitting = Math.max(
     6.5 * (label || key).length + 30,
-    7.2 * Math.min(longest, 16) + (kind === "status" ? 40 : 20),
+    (kind === "code" ? 7.3 : 7) * Math.min(longest, 44) + (kind === "status" ? 40 : 22),
   );
   return {
     key,
@@ -64,37 +46,34 @@ function gridColumn({ key, label, kind, bar }, items) {
  */
 export function tabTable({ model, store, signal }, section) {
   /** @type {Item[]} */
-  const items = records(section.rows).map((cells, at) => ({
-    cells,
-    targets: model.linked(section.links[at]),
-  }));
+  const items = records(section.rows).map((cells, at) => ({ cells, link: section.links[at] ?? null }));
   const columns = section.columns.map((column) => gridColumn(column, items));
   /** @param {Item} item */
-  const open = ({ targets }) => targets.length && store.set({ row: targets[0].row, node: null, tab: "" });
-  if (items.some(({ targets }) => targets.length)) {
+  const target = ({ link }) => model.follow(link, store.state.row);
+  /** @param {Item} item */
+  const open = (item) => target(item) && store.set({ ...target(item), tab: "" });
+  if (items.some(target)) {
     /** @param {Item} item */
     const cell = (item) =>
-      item.targets.length > 0 &&
-      h("button", { class: "etx-link", tabindex: -1, onclick: () => open(item) }, "Node ›");
-    columns.push({ key: "", label: "", width: 66, cell, tooltip: () => "Show in the Nodes tab" });
+      target(item) && h("button", { class: "etx-link", tabindex: -1, onclick: () => open(item) }, "Node ›");
+    columns.unshift({ key: "", label: "", width: 66, cell, tooltip: () => "Show in the Nodes tab" });
   }
   /** @type {string[]} */
   let words = [];
   const count = h("span", { class: "etx-dim" });
   /** @type {Item | null} */
   let picked = null;
-  /** @param {Item} item */
-  const isLinked = ({ targets }) => targets.some(({ row }) => row === store.state.row);
+  /** @type {Set<Item>} */
+  let linked = new Set();
   /** One partition can hold every item, and to mark them all would say nothing. @param {Item} item */
   function isSelected(item) {
-    if (picked && isLinked(picked)) return item === picked;
-    return isLinked(item) && (items.length === 1 || !items.every(isLinked));
+    if (picked && linked.has(picked)) return item === picked;
+    return linked.has(item) && (items.length === 1 || linked.size < items.length);
   }
   /** @param {Item} item */
   function onPick(item) {
-    if (!item.targets.length) return;
     picked = item;
-    store.select(item.targets[0].row);
+    store.set(target(item) ?? {});
     grid.draw();
   }
   const grid = new Grid({
@@ -123,7 +102,11 @@ export function tabTable({ model, store, signal }, section) {
   const keys = section.columns.map(({ key }) => key);
   const csv = csvButton(section.title || "table", keys, () => grid.items.map(({ cells }) => cells));
   refresh();
-  store.watch(["row"], () => grid.draw());
+  store.watch(SELECTION, () => {
+    const touches = model.touching(store.state);
+    linked = new Set(items.filter(({ link }) => link && touches(link)));
+    grid.draw();
+  });
   const header = [
     section.title && h("h3", {}, section.title),
     count,

@@ -1,4 +1,5 @@
 import { card, fill, h, switcher } from "./dom.js";
+import { SELECTION } from "./model.js";
 import { Plot } from "./plot.js";
 import { tabTable } from "./tab_table.js";
 
@@ -12,6 +13,31 @@ function text({ title, paragraphs, tone, preformatted }) {
     title && h("h3", {}, title),
     paragraphs.map((line) => h("p", { class: style }, line)),
   );
+}
+
+/**
+ * @param {Context} context
+ * @param {EntriesSection} section
+ */
+function entryList({ model, store }, { title, entries }) {
+  const items = entries.map(({ facts, lines, tone, link }) => {
+    const place = model.follow(link, store.state.row);
+    const onclick = () => store.set({ ...place, tab: "" });
+    const [name, ...rest] = facts.filter(Boolean);
+    return h(
+      "div",
+      { class: "etx-entry" },
+      h(
+        "p",
+        {},
+        h("b", { class: tone !== "plain" && `etx-${tone}` }, name),
+        rest.map((fact) => h("span", {}, fact)),
+        place && h("button", { class: "etx-link", onclick }, "Node ›"),
+      ),
+      lines.map((line) => line && h("div", {}, line)),
+    );
+  });
+  return card("section", title && h("h3", {}, title), items);
 }
 
 /** @param {FiguresSection} section */
@@ -37,13 +63,13 @@ function plot(context, { title, figure, height, links }) {
   const opener = h("button", { class: "etx-link etx-push", onclick: () => store.set({ tab: "" }) });
   const chart = new Plot(context, {
     plotly_click({ points: [{ customdata }] }) {
-      const [row] = model.linked(links[customdata?.[0] ?? customdata]);
-      if (!row) return;
-      store.select(row.row);
-      fill(opener, `Show ${row.module || row.op} in Nodes ›`);
+      const place = model.follow(links[customdata?.[0] ?? customdata], store.state.row);
+      if (!place) return;
+      store.set(place);
+      fill(opener, "Show in Nodes ›");
     },
   });
-  store.watch(["row"], () => fill(opener));
+  store.watch(SELECTION, () => fill(opener));
   chart.element.style.height = `${height}px`;
   chart.show(figure);
   return card("section", title && [h("h3", {}, title), opener], chart.element);
@@ -55,18 +81,22 @@ function plot(context, { title, figure, height, links }) {
  */
 function content(context, section) {
   if (section.type === "text") return text(section);
+  if (section.type === "entries") return entryList(context, section);
   if (section.type === "figures") return keyFigures(section);
   return section.type === "table" ? tabTable(context, section) : plot(context, section);
 }
 
 /**
- * Draws a tab that Python described (tabs.py). A group is built when it is first opened.
+ * Draws a tab that Python described (sections.py). A group is built when it is first opened.
  * @param {Context} context
- * @param {Tab} tab
+ * @param {Section[]} all
  */
-export function tabView(context, tab) {
+export function tabView(context, all) {
   const { store } = context;
-  const sections = tab.sections.filter((section) => section.type !== "text" || section.paragraphs.length);
+  const sections = all.filter(
+    (/** @type {any} */ { paragraphs, entries, figures, type, title }) =>
+      (paragraphs ?? entries ?? figures)?.length !== 0 || (type === "text" && title),
+  );
   /** @param {string} group */
   function page(group) {
     const elements = sections

@@ -1,96 +1,99 @@
+import { Axes, SHAPES, linearScale, logScale, series } from "./axes.js";
 import { csvButton } from "./csv.js";
 import { dropdown, emptyState, fill, h, switcher } from "./dom.js";
 import { counted, formatElement, formatError, formatInteger, formatNumber, unravel } from "./format.js";
 import { difference } from "./heat_maps.js";
 import { revive } from "./model.js";
-import { Plot } from "./plot.js";
-import { color } from "./theme.js";
 
 const PAGES = ["Values", "Differences", "By channel", "By magnitude", "Worst"];
 
-/** @type {(data: object[], xaxis: object, yaxis: object) => Figure} */
-const figure = (data, xaxis, yaxis) => ({
-  data,
-  layout: {
-    xaxis: { showgrid: false, ...xaxis },
-    yaxis: { nticks: 5, ticksuffix: " ", ...yaxis },
-    bargap: 0.08,
-    hovermode: "x unified",
-    showlegend: data.length > 1,
-    legend: { x: 1, xanchor: "right" },
-    margin: { l: 8, r: 8, t: 8, b: 8 },
-  },
-});
-
 /**
- * @param {Histogram} histogram
- * @param {string} title
+ * Marks and a line over the same positions. Null stands for a chart without a finite value.
+ * @typedef {object} Statistic
+ * @property {number[]} x
+ * @property {number} [barWidth] Without it, the marks are points.
+ * @property {[string, number[]]} marks Their name and values.
+ * @property {[string, number[]] | undefined} line
+ * @property {number[]} [broken] Positions that hold NaN or infinity.
+ * @property {import("./axes.js").Scale} across
+ * @property {import("./axes.js").Scale} up
  */
-function histogramFigure({ low, width, counts }, title) {
-  const data = Object.entries(counts).map(([name, y]) => {
-    const x = y.map((_, at) => low + (at + 0.5) * width);
-    if (name !== "reference")
-      return { name, x, y, type: "bar", marker: { color: color("orange"), opacity: 0.7 } };
-    return {
-      name,
-      x,
-      y,
-      mode: width ? "lines" : "markers",
-      line: { color: color("blue"), shape: "hvh", width: 1.5 },
-    };
-  });
+
+/** @param {number} value */
+const tick = (value) =>
+  formatNumber(value)
+    .replace(/(\.\d*?)0+(?=e|$)/, "$1")
+    .replace(/\.(?=e|$)/, "");
+
+/** @type {(histogram: Histogram, title: string) => Statistic | null} */
+function histogramOf({ low, width, counts }, title) {
+  const [name, bars] = counts.difference ? ["difference", counts.difference] : ["device", counts.device];
+  const all = [...bars, ...(counts.reference ?? [])];
+  if (!bars.some(Boolean)) return null;
   // A few wrong elements beside thousands of right ones would have no height on a linear axis.
-  const bars = counts.difference ?? counts.device;
   const peaked = Math.max(...bars) > 0.4 * bars.reduce((a, b) => a + b, 0);
-  const scale = peaked ? { type: "log", dtick: 1, range: [-0.3, null] } : {};
-  return figure(
-    data,
-    { title: { text: title } },
-    { title: { text: "elements" }, exponentformat: "SI", ...scale },
-  );
-}
-
-/** @param {TensorView["channels"][number]} channels */
-function channelFigure({ axis, step, max, mean, nonfinite }) {
-  const x = max.map((_, at) => at * step);
-  const top = Math.max(...max) * 1.1 || 1;
-  const data = [
-    { name: "max", x, y: max, type: "bar", marker: { color: color("orange"), opacity: 0.7 } },
-    { name: "mean", x, y: mean, mode: "lines", line: { color: color("blue"), shape: "hvh", width: 1.5 } },
-    {
-      name: "NaN or ∞",
-      x: nonfinite,
-      y: nonfinite.map(() => top),
-      mode: "markers",
-      hoverinfo: "name",
-      marker: { symbol: "x", color: color("red") },
+  return {
+    x: bars.map((_, at) => low + (at + 0.5) * width),
+    barWidth: width,
+    marks: [name, bars],
+    line: counts.reference && ["reference", counts.reference],
+    across: { ...linearScale(low, low + width * bars.length, tick), title },
+    up: {
+      ...(peaked ? logScale([1, ...all], tick) : linearScale(0, Math.max(...all), tick, 1)),
+      title: "elements",
     },
-  ];
-  const text = `index on axis ${axis}${step > 1 ? `, ${step} to a bar` : ""}`;
-  return figure(
-    data.filter((trace) => trace.x.length),
-    { title: { text }, dtick: x.length < 10 ? 1 : undefined },
-    { title: { text: "absolute error" } },
-  );
+  };
 }
 
-/** @param {TensorView["magnitude"]} bins */
-function magnitudeFigure({ magnitude: x, mean, max }) {
-  const data = [
-    { name: "max", x, y: max, mode: "markers", marker: { color: color("orange"), symbol: "diamond" } },
-    { name: "mean", x, y: mean, mode: "lines", line: { color: color("blue"), width: 1.5 } },
-  ];
-  /** @type {(text: string, values: number[]) => object} */
-  const axis = (text, values) => {
-    const positive = values.filter((value) => value > 0);
-    const decades = Math.log10(Math.max(...positive) / Math.min(...positive));
-    return {
-      type: "log",
-      title: { text },
-      dtick: decades > 1.5 ? Math.ceil(decades / 5) : undefined,
-    };
+/** @type {(channels: TensorView["channels"][number]) => Statistic} */
+function channelsOf({ axis, step, max, mean, nonfinite }) {
+  const title = `index on axis ${axis}${step > 1 ? `, ${step} to a bar` : ""}`;
+  return {
+    x: max.map((_, at) => at * step),
+    barWidth: step,
+    marks: ["max", max],
+    line: ["mean", mean],
+    broken: nonfinite,
+    across: { ...linearScale(-step / 2, (max.length - 0.5) * step, tick, 1), title },
+    up: { ...linearScale(0, Math.max(...max) * 1.1 || 1, tick), title: "absolute error" },
   };
-  return figure(data, axis("magnitude of the reference", x), axis("absolute error", [...max, ...mean]));
+}
+
+/** @type {(bins: TensorView["magnitude"]) => Statistic | null} */
+function magnitudesOf({ magnitude: x, mean, max }) {
+  if (!max.some(Boolean)) return null;
+  const across = { ...logScale(x, tick), title: "magnitude of the reference" };
+  const up = { ...logScale([...max, ...mean], tick), title: "absolute error" };
+  return { x, marks: ["max", max], line: ["mean", mean], across, up };
+}
+
+/** @type {(axes: Axes, statistic: Statistic) => void} */
+function drawStatistic(axes, { x: places, barWidth, marks, line, broken = [], across, up }) {
+  axes.show(across, up, ({ x, y, top, bottom }) => {
+    /** @type {(value: number, at: number) => string} */
+    function mark(value, at) {
+      if (barWidth === undefined) return SHAPES.diamond(x(places[at]), y(value), 3.5);
+      const half = 0.46 * (x(places[at] + barWidth) - x(places[at])) || 8;
+      return `M${x(places[at]) - half},${bottom} V${y(value)} h${2 * half} V${bottom}z`;
+    }
+    return [
+      series("etx-solid etx-orange etx-bars", marks[1].map(mark)),
+      series(
+        "etx-hollow etx-blue",
+        line?.[1].map((value, at) => `${at ? "L" : "M"}${x(places[at])},${y(value)}`) ?? [],
+      ),
+      series(
+        "etx-hollow etx-bad",
+        broken.map((place) => SHAPES.cross(x(place), top + 4, 3)),
+      ),
+    ];
+  });
+  axes.element.onpointermove = ({ offsetX }) => {
+    const distances = places.map((place) => Math.abs(Number(axes.pen?.x(place)) - offsetX));
+    const at = distances.indexOf(Math.min(...distances));
+    const values = [marks, line].map((each) => each && `${each[0]} ${formatNumber(each[1][at])}`);
+    axes.say(offsetX, [h("b", {}, formatNumber(places[at])), ...values]);
+  };
 }
 
 /**
@@ -134,7 +137,7 @@ function worstElements(view, shape) {
 
 /** Statistics of the whole tensor, one at a time. The choice stays as the selection moves. @param {Context} context */
 export function tensorStatistics(context) {
-  const plot = new Plot(context);
+  const axes = new Axes(context.signal);
   const controls = h("div", { class: "etx-push" });
   const content = h("div", { class: "etx-statistic" });
   const caption = h("p", { class: "etx-caption" });
@@ -152,10 +155,23 @@ export function tensorStatistics(context) {
     caption,
   );
 
-  /** @param {Figure} shown */
+  /** @param {Statistic | null} shown */
   function chart(shown) {
-    if (plot.element.parentNode !== content) fill(content, plot.element);
-    plot.show(shown);
+    if (!shown)
+      return void fill(
+        content,
+        emptyState("There is nothing to draw: the values that matter are NaN, infinite or zero."),
+      );
+    /** @type {(style: string, name: string) => HTMLElement} */
+    const key = (style, name) => h("span", {}, h("i", { class: `etx-key-${style}` }), name);
+    const legend = h(
+      "div",
+      { class: "etx-legend" },
+      key("own", shown.marks[0]),
+      shown.line && key("accumulated", shown.line[0]),
+    );
+    fill(content, axes.element, legend);
+    drawStatistic(axes, shown);
   }
 
   /**
@@ -171,10 +187,10 @@ export function tensorStatistics(context) {
     fill(
       controls,
       dropdown("Channel axis", options, String(channels.indexOf(usual)), (at) =>
-        chart(channelFigure(channels[Number(at)])),
+        chart(channelsOf(channels[Number(at)])),
       ),
     );
-    chart(channelFigure(usual));
+    chart(channelsOf(usual));
   }
 
   /**
@@ -195,12 +211,12 @@ export function tensorStatistics(context) {
         view.magnitude?.at_zero > 0 &&
         ` Where the reference is 0, the error reaches ${formatError(view.magnitude.at_zero)}.`,
     );
-    if (page === "Values") chart(histogramFigure(view.values, "value"));
+    if (page === "Values") chart(histogramOf(view.values, "value"));
     else if (!view.compared) fill(content, emptyState("There is no reference to compare this tensor with."));
     else if (!view.differing) fill(content, emptyState("Every element equals the reference."));
-    else if (page === "Differences") chart(histogramFigure(view.differences, "device − reference"));
+    else if (page === "Differences") chart(histogramOf(view.differences, "device − reference"));
     else if (page === "By channel") drawChannels(view, shape);
-    else if (page === "By magnitude") chart(magnitudeFigure(view.magnitude));
+    else if (page === "By magnitude") chart(magnitudesOf(view.magnitude));
     else {
       const { table, csv } = worstElements(view, shape);
       fill(content, table);

@@ -62,7 +62,11 @@ export function tensorView(context) {
         if (plane && wanted()) showPlane(plane);
       });
     const held = host.plane ? null : view.planes.map(({ index }) => index);
-    fill(body, sliceChooser(overview, held, view.planes[0].index, chooseSlice), maps, statistics.element);
+    fill(
+      body,
+      h("div", {}, sliceChooser(overview, held, view.planes[0].index, chooseSlice), maps),
+      statistics.element,
+    );
     showPlane(view.planes[0]);
     statistics.show(view, overview.shape);
   }

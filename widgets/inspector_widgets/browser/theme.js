@@ -1,6 +1,6 @@
 import { h, onResize } from "./dom.js";
 
-/** The colors of tabs.py, each with its counterpart in the dark theme. */
+/** The colors of sections.py, each with its counterpart in the dark theme. */
 export const COLORS = {
   blue: ["#2f6fde", "#6ea3ff"],
   orange: ["#d9730d", "#f5a04a"],
@@ -10,9 +10,6 @@ export const COLORS = {
   red: ["#cf2e3c", "#ff7b84"],
   gray: ["#7b8494", "#8d96a6"],
 };
-
-/** @type {(name: keyof typeof COLORS) => string} */
-export const color = (name) => COLORS[name][0];
 
 /**
  * Takes the theme from the inherited text color, which works in every notebook and in a plain page.

@@ -12,7 +12,7 @@ interface Row {
   run?: number;
   /** Null for an output of the program. */
   instruction: number | null;
-  /** Whether it stands for several source lines. */
+  /** Whether it stands for several of the user's operators. */
   partition?: boolean;
   op: string;
   module: string;
@@ -27,17 +27,58 @@ interface Row {
 interface GraphNode {
   name: string;
   op: string;
-  kind: "operator" | "input" | "weight";
-  inputs: number[];
+  kind: "operator" | "input" | "weight" | "bookkeeping";
   outputs: string[];
   handle: number | null;
   aten_node: string | null;
+  aten_op: string;
   module: string;
   source: string;
   frames: number[];
   instruction: number | null;
   backend: string;
   delegated: boolean;
+}
+
+/** A box of folding.py. A child that is a number is a node without a label. */
+interface Folding {
+  label: string;
+  module: string;
+  node?: number;
+  children?: (Folding | number)[];
+  layout?: number;
+  repeats?: number;
+  is_module?: boolean;
+}
+
+interface GraphDocument {
+  nodes: Columns;
+  root: Folding;
+  layouts: { spots: [rank: number, column: number][]; routes: number[][] }[];
+}
+
+interface Share {
+  method: string | null;
+  share: number;
+  edge_nodes: string[];
+  aten_nodes: string[];
+}
+
+interface Metric {
+  key: string;
+  label: string;
+  own: string | null;
+  style: string;
+  larger_is_better: boolean;
+}
+
+/** Heights run from 0 to 1,000. `exact` and `broken` are those of the lanes for zero and for NaN. */
+interface Chart {
+  ticks: [string, number][];
+  heights: Record<string, (number | null)[]>;
+  partitions: [number, number][];
+  exact: number;
+  broken: number;
 }
 
 interface Frame {
@@ -53,6 +94,8 @@ interface Link {
   method?: string | null;
   run?: number | null;
   row?: number | null;
+  module?: string | null;
+  source?: string | null;
 }
 
 interface Figure {
@@ -88,12 +131,11 @@ interface PlotSection extends SectionBase {
   height: number;
   links: (Link | null)[];
 }
-type Section = TextSection | FiguresSection | TableSection | PlotSection;
-
-interface Tab {
-  title: string;
-  sections: Section[];
+interface EntriesSection extends SectionBase {
+  type: "entries";
+  entries: { facts: (string | null)[]; lines: (string | null)[]; tone: string; link: Link | null }[];
 }
+type Section = EntriesSection | TextSection | FiguresSection | TableSection | PlotSection;
 
 interface Page {
   title: string;
@@ -106,10 +148,14 @@ interface Page {
   rows: Columns;
   culprits: number[];
   opening_row: number | null;
-  custom_metrics: string[];
-  graphs: [string, Columns][];
+  metrics: Metric[];
+  graphs: [string, GraphDocument][];
+  aten_graphs: string[];
   frames: Frame[];
-  tabs: Tab[];
+  files: [string, string[]][];
+  shares: string[];
+  sections: Section[];
+  tabs: string[];
   left_out?: { tensors: string; source: string };
 }
 
@@ -155,8 +201,11 @@ interface Overview {
 /** The part of the state that a host keeps: in the URL fragment, or in a trait. */
 interface Place {
   row: number | null;
-  /** A graph node of the row that has no row of its own, such as one inside a delegate. */
+  /** At most one of these four is set. The row is then one that computes it. */
   node: string | null;
+  aten: string | null;
+  module: string | null;
+  line: string | null;
   tab: string;
   group: string;
 }
@@ -173,6 +222,8 @@ interface Host {
   place: Partial<Place>;
   onMove(place: Place): void;
   plotly(): Promise<any>;
+  /** See `parts_of` in payload.py. */
+  part(name: string): Promise<any>;
   /** Null for a row that a report left out. */
   overview(row: number): Promise<Overview | null>;
   /** Absent in a report, which has only the slices of its overviews. */
@@ -183,6 +234,8 @@ interface Context {
   host: Host;
   model: import("./model.js").Model;
   store: import("./store.js").Store;
+  /** Selects a row, a node, a module or a line. */
+  select(place: Partial<Place>): void;
   /** Aborted when the explorer is removed. */
   signal: AbortSignal;
 }

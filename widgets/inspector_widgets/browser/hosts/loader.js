@@ -31,17 +31,13 @@ export async function loadApp(packed) {
   return import(link("app.js"));
 }
 
-/**
- * @param {BlobPart} packed
- * @param {Promise<unknown>} [needed] Unpacking starts at once. Running it blocks the page, and waits for this.
- */
-export async function loadPlotly(packed, needed) {
+/** @param {BlobPart} packed */
+export async function loadPlotly(packed) {
   // Handing the bundle a `module` keeps it away from a page's require.js.
   const before = "const module = { exports: {} }, exports = module.exports, define = undefined;\n";
   // With this hint and the preload below, Chromium compiles the bundle off the main thread.
   const hint = "//# allFunctionsCalledOnLoad\n";
   const url = moduleUrl([hint, before, await inflate(packed).blob(), "\n;export default module.exports;"]);
   document.head.append(Object.assign(document.createElement("link"), { rel: "modulepreload", href: url }));
-  await needed;
   return (await import(url)).default;
 }

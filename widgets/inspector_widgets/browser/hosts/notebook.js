@@ -1,5 +1,14 @@
 import { inflate, loadApp, loadPlotly } from "./loader.js";
 
+const NO_KERNEL = "The kernel that made this explorer has stopped. Run the cell again to load more.";
+/** The names of the `focus` trait, and those of the front end. */
+const FOCUS = /** @type {const} */ ([
+  ["edge_node", "node"],
+  ["aten_node", "aten"],
+  ["module", "module"],
+  ["source", "line"],
+]);
+
 /**
  * Loads something once for all explorers of the browser page.
  * @template T
@@ -44,7 +53,11 @@ function connect(model, signal) {
       signal.throwIfAborted();
       const id = Math.random().toString(36).slice(2);
       waiting.set(id, { resolve, reject });
-      model.send({ ...request, id });
+      try {
+        model.send({ ...request, id });
+      } catch {
+        reject(new Error(NO_KERNEL));
+      }
     });
 }
 
@@ -71,22 +84,40 @@ async function start(model, root, signal) {
   const page = await askJson({ want: "page" });
   const app = await oncePerPage(model.get("_version"), async () => loadApp(await ask({ want: "code" })));
   signal.throwIfAborted();
+  const focus = () => Object.fromEntries(FOCUS.map(([trait, name]) => [name, model.get("focus")[trait]]));
+  let writing = false;
   const explorer = app.mount(root, {
     page,
-    place: { row: model.get("selection") },
-    onMove({ row }) {
-      if (row === model.get("selection")) return;
-      model.set("selection", row);
-      model.save_changes();
+    place: Object.keys(model.get("focus")).length ? focus() : { row: model.get("selection") },
+    onMove(place) {
+      writing = true;
+      model.set("selection", place.row);
+      model.set(
+        "focus",
+        Object.fromEntries(FOCUS.flatMap(([trait, name]) => (place[name] ? [[trait, place[name]]] : []))),
+      );
+      writing = false;
+      try {
+        model.save_changes();
+      } catch {
+        explorer.say(NO_KERNEL);
+      }
     },
+    part: (name) => askJson({ want: "part", name }),
     plotly: () => oncePerPage("plotly", async () => loadPlotly(await ask({ want: "plotly" }))),
     overview: (row) => askJson({ want: "overview", row }),
     plane: (row, against, index) => askJson({ want: "plane", row, against, index }),
   });
-  const follow = () => explorer.moveTo({ row: model.get("selection") });
-  model.on("change:selection", follow);
+  const followRow = () => writing || explorer.select({ row: model.get("selection") });
+  const followFocus = () =>
+    Object.keys(model.get("focus")).length ? writing || explorer.select(focus()) : followRow();
+  model.on("change:selection", followRow);
+  model.on("change:focus", followFocus);
+  // A focus that was set before the explorer was shown has not chosen its row yet.
+  if (Object.keys(model.get("focus")).length) explorer.announce();
   signal.addEventListener("abort", () => {
-    model.off("change:selection", follow);
+    model.off("change:selection", followRow);
+    model.off("change:focus", followFocus);
     explorer.destroy();
   });
 }

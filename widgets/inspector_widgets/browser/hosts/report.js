@@ -11,9 +11,10 @@ function block(id) {
 /** @returns {Partial<Place>} */
 function placeInFragment() {
   const fields = new URLSearchParams(location.hash.slice(1));
-  const row = fields.get("row");
-  const place = { node: fields.get("node"), tab: fields.get("tab") ?? "", group: fields.get("group") ?? "" };
-  return row ? { ...place, row: Number(row) } : place;
+  const names = ["row", "node", "aten", "module", "line"].map((name) => [name, fields.get(name) || null]);
+  const { row, ...focus } = Object.fromEntries(names);
+  const number = /^\d+$/.test(row) ? Number(row) : row;
+  return { ...focus, row: number, tab: fields.get("tab") ?? "", group: fields.get("group") ?? "" };
 }
 
 let pendingWrite = 0;
@@ -22,28 +23,29 @@ let pendingWrite = 0;
 function writeFragment(place) {
   const fields = Object.entries(place).filter(([, value]) => value !== null && value !== "");
   const fragment = new URLSearchParams(fields.map(([key, value]) => [key, String(value)]));
-  // Browsers refuse more than a few history changes a second, and a held arrow key makes thirty.
+  // A held arrow key selects thirty rows a second, and Back undoes them as one step.
   clearTimeout(pendingWrite);
-  pendingWrite = setTimeout(() => history.replaceState(null, "", `#${fragment}`), 100);
+  pendingWrite = setTimeout(() => history.pushState(null, "", `#${fragment}`), 100);
 }
 
 const root = /** @type {HTMLElement} */ (document.getElementById("explorer"));
 try {
-  let needPlotly = () => {};
-  const plotly = loadPlotly(block("plotly"), new Promise((resolve) => (needPlotly = () => resolve(null))));
+  /** @type {Promise<any> | undefined} */
+  let plotly;
   const [app, page] = await Promise.all([loadApp(block("code")), inflate(block("page")).json()]);
   const explorer = app.mount(root, {
     page,
     place: placeInFragment(),
     onMove: writeFragment,
-    plotly() {
-      needPlotly();
-      return plotly;
-    },
+    plotly: () => (plotly ??= loadPlotly(block("plotly"))),
+    part: (name) => inflate(block(name)).json(),
     overview: async (row) =>
       document.getElementById(`tensor-${row}`) ? inflate(block(`tensor-${row}`)).json() : null,
   });
-  addEventListener("hashchange", () => explorer.moveTo(placeInFragment()));
+  addEventListener("hashchange", () => {
+    explorer.select(placeInFragment());
+    clearTimeout(pendingWrite);
+  });
 } catch (error) {
   root.append(
     `This report cannot be opened (${error}). It needs a whole file and a browser of 2023 or later.`,

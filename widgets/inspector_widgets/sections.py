@@ -1,4 +1,4 @@
-"""Tabs described as data, so that a new view needs no JavaScript.
+"""A result described as sections, which the terminal, Markdown and the browser each render.
 
 All text is shown as text. Only a plotly figure reads markup: pass its labels through `plot_label`.
 """
@@ -6,13 +6,14 @@ All text is shown as text. Only a plotly figure reads markup: pass its labels th
 from __future__ import annotations
 
 import html
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 Tone = Literal["plain", "good", "warning", "bad"]
-Reveals = Literal["source", "values"]
-ColumnKind = Literal["text", "code", "source", "status", "integer", "number", "error", "percent", "bytes"]
+ColumnKind = Literal[
+    "text", "code", "source", "status", "integer", "number", "error", "percent", "bytes", "decibels"
+]
 
 # The front end swaps each of these for its counterpart in the dark theme.
 BLUE, ORANGE, GREEN, RED, PURPLE, TEAL, GRAY = (
@@ -34,13 +35,15 @@ def plot_label(text: object) -> str:
 
 @dataclass(frozen=True)
 class Link:
-    """Points at the shared selection: the worst row that agrees with every field given."""
+    """Selects an ATen node, a module, a `file:line`, or the worst row that agrees with the other fields."""
 
     aten_node: str | None = None
     instruction: int | None = None
     method: str | None = None
     run: int | None = None
     row: int | None = None
+    module: str | None = None
+    source: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,8 +54,8 @@ class Section:
     """Sections with the same group share a page of the tab's sub-navigation. Others stay above it."""
     half: bool = False
     """Two such sections stand side by side where there is room."""
-    reveals: Reveals | None = None
-    """A report without source, or without tensor values, leaves this section out."""
+    detail: bool = False
+    """Only the browser shows it."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,29 @@ class Text(Section):
     paragraphs: Sequence[str]
     tone: Tone = "plain"
     preformatted: bool = False
+
+
+@dataclass(frozen=True)
+class Notes(Section):
+    """A command writes them to standard error."""
+
+    notes: Sequence[str]
+    tone: Tone = "warning"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One line of short facts, such as a culprit's module, operator and error, and lines that explain it."""
+
+    facts: Sequence[str | None]
+    lines: Sequence[str | None] = ()
+    tone: Tone = "plain"
+    link: Link | None = None
+
+
+@dataclass(frozen=True)
+class Entries(Section):
+    entries: Sequence[Entry]
 
 
 @dataclass(frozen=True)
@@ -82,6 +108,8 @@ class Column:
     kind: ColumnKind = "text"
     bar: bool = False
     """Draws each value's share of the column's largest behind it."""
+    detail: bool = False
+    """Only the browser shows it."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +133,12 @@ class Plot(Section):
     """A click on a point whose `customdata` is `i`, or starts with `i`, selects `links[i]`."""
 
 
+Sections = Sequence[Section | Callable[[], Section]]
+"""A function stands for a section that is costly, and that only the browser shows."""
+
+
 @dataclass(frozen=True)
 class Tab:
     title: str
-    sections: Sequence[Section]
+    load: Callable[[], Sections]
+    """A notebook calls it when the tab is opened."""

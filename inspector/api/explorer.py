@@ -1,0 +1,130 @@
+"""Gathers the most that the explorer can show of a session. A tab is computed when it is opened."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import PurePath
+
+from inspector.api.session import Session
+from inspector.diff.result import Diagnosis
+from inspector.errors import InspectorError
+from inspector.findings import Quoted
+from inspector.ir.graph import Graph
+from inspector.stages.names import FLOAT, stage_graphs
+from inspector.views.audience import Audience
+from inspector.views.explorer_page import diagnosis_page, instructions_page, load_details
+from inspector.views.profile_rows import error_rows, time_shares
+from inspector.views.profile_sections import profile_view
+from inspector.views.quantization import cost_view
+from inspector.views.stages import stages_view
+from inspector.views.view import Explorable
+from inspector_widgets.page import Page, Share
+from inspector_widgets.sections import Notes, Sections, Tab, Text
+
+# A report must hold every tab. Up to these sizes it computes one unasked, in about a second for each sample.
+_QUICK_COST, _QUICK_STAGES = 500_000_000, 20_000_000
+_ELEMENTS_PER_NODE = 20_000
+_TIMINGS_ONLY = "The dump has timings and no tensors. A run with a debug buffer would add each node's error."
+
+
+def explore_run(session: Session, audience: Audience) -> Explorable:
+    files = session.files
+    if files.record and files.dumps and not files.traced_dumps:
+        return explore(session, None, audience, _TIMINGS_ONLY)
+    try:
+        diagnosis = session.diagnose()
+    except InspectorError as error:
+        return explore(
+            session, None, audience, audience.format("No tensor is compared. {why}", why=Quoted(str(error)))
+        )
+    return explore(session, diagnosis, audience)
+
+
+def explore(
+    session: Session, diagnosis: Diagnosis | None, audience: Audience, obstacle: str = ""
+) -> Explorable:
+    files = session.files
+    if diagnosis:
+        page = diagnosis_page(diagnosis, audience)
+    else:
+        page = (
+            instructions_page(session.instructions, session.methods, audience) if files.record else Page("")
+        )
+    tabs, shares = list(page.tabs), dict(page.shares)
+    analysis = cache(lambda: session.latest_profile or session.profile())
+
+    def cost_outline() -> Page:
+        outline = cost_view(session.latest_cost or session.quantization()).outline(audience)
+        return replace(outline, sections=[Text([], title=outline.summary), *outline.sections])
+
+    def noise() -> list[Share]:
+        cost = session.latest_cost or session.quantization()
+        return [Share(cost.method, layer.share, aten_nodes=[layer.node]) for layer in cost.layers]
+
+    def profile_outline() -> Page:
+        errors = error_rows(analysis(), diagnosis.rows) if diagnosis else ()
+        return profile_view(analysis(), errors).outline(audience)
+
+    def stages_outline() -> Page:
+        return stages_view(session.latest_stages or session.stages_before(diagnosis)).outline(audience)
+
+    if files.dumps or files.program:
+        tabs.append(_tab("Profile", profile_outline, audience))
+    if files.dumps and page.rows:
+        shares["time"] = partial(_shares, lambda: time_shares(analysis()))
+    quantized = _graphs_with_stage(session, FLOAT)
+    # For the cost, the graph is replayed a few times for each layer.
+    work = 0 if session.latest_cost else sum(_size(graph) * len(graph.nodes) for graph in quantized)
+    if quantized or session.latest_cost:
+        is_due = audience.place != "file" or work <= _QUICK_COST
+        tabs.append(_tab("Quantization", cost_outline if is_due else None, audience))
+        shares |= {"quantization": partial(_shares, noise)} if is_due else {}
+    staged = quantized or _graphs_with_stage(session, "transformed")
+    if staged or session.latest_stages:
+        is_due = (
+            audience.place != "file" or bool(session.latest_stages) or sum(map(_size, staged)) < _QUICK_STAGES
+        )
+        tabs.append(_tab("Stages", stages_outline if is_due else None, audience))
+    title = (
+        ", ".join(PurePath(name).name for _, name in files.names())
+        if audience.source
+        else "ExecuTorch report"
+    )
+    page = replace(
+        page, title=title, notes=[*filter(None, [obstacle]), *page.notes], tabs=tabs, shares=shares
+    )
+    return Explorable(page, partial(load_details, diagnosis) if diagnosis else None)
+
+
+def _tab(title: str, outline: Callable[[], Page] | None, audience: Audience) -> Tab:
+    def load() -> Sections:
+        if outline is None:
+            name = title.lower()
+            how = f"Call run.{name}() and write the report again, or use `etinspect {name} FILES --html F`."
+            return [Text([f"This takes a while for a model of this size. {how}"])]
+        try:
+            return outline().sections
+        except InspectorError as error:
+            return [Notes([audience.format("{why}", why=Quoted(str(error)))])]
+
+    return Tab(title, load)
+
+
+def _shares(load: Callable[[], list[Share]]) -> list[Share]:
+    try:
+        return load()
+    except InspectorError:  # The tab of the same figures says why.
+        return []
+
+
+def _graphs_with_stage(session: Session, stage: str) -> list[Graph]:
+    return [method.program.graph for method in session.methods.values() if stage in stage_graphs(method)]
+
+
+def _size(graph: Graph) -> int:
+    """The time of a replay, in elements."""
+    elements = sum(math.prod(size or 1 for size in meta.sizes) for meta in graph.tensors.values())
+    return elements + _ELEMENTS_PER_NODE * len(graph.nodes)

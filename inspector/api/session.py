@@ -1,0 +1,188 @@
+"""A set of files with what has been computed from them. The public objects and the commands share it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from inspector.diff.options import Options
+from inspector.diff.prerequisites import gather_evidence
+from inspector.diff.result import Diagnosis
+from inspector.errors import InspectorError
+from inspector.findings import Finding, Quoted, doubt
+from inspector.formats.etrecord import Record
+from inspector.formats.files import Files
+from inspector.formats.serial_log import is_from_serial_log
+from inspector.mapping.instructions import InstructionInfo, map_instructions
+from inspector.mapping.lookup import Query
+from inspector.mapping.method import Method, methods_of
+from inspector.mapping.pairing.methods import check_program, kernel_names_by_method
+from inspector.mapping.pairing.runs import methods_of_runs
+from inspector.profile.analysis import Analysis
+from inspector.profile.build import analyze
+from inspector.profile.clock import CYCLES, choose_clock
+from inspector.quantization.result import Cost
+from inspector.stages.names import FLOAT, graph_name, method_named, stage_graphs
+from inspector.stages.result import StageComparison
+
+if TYPE_CHECKING:
+    from inspector.replay.calls import Call
+
+Operators = Mapping[str, Callable[..., Any]]
+
+
+class Session:
+    """What needs torch is imported where it is used, so that reading files stays quick."""
+
+    def __init__(self, files: Files) -> None:
+        self.files = files
+        self._plain_diagnosis: Diagnosis | None = None
+        # The explorer shows the latest of each that the user asked for.
+        self.latest_profile: Analysis | None = None
+        self.latest_stages: StageComparison | None = None
+        self.latest_cost: Cost | None = None
+        if files.record and files.program:
+            check_program(files.record, files.program)
+
+    @property
+    def record(self) -> Record:
+        if self.files.record is None:
+            raise InspectorError(
+                f"There is no ETRecord beside {', '.join(name for _, name in self.files.names())}, and only "
+                "that has the graph. Add the ETRecord that export wrote (generate_etrecord=True)."
+            )
+        return self.files.record
+
+    @cached_property
+    def methods(self) -> dict[str, Method]:
+        """Empty without a record."""
+        return methods_of(self.record, self.files.program) if self.files.record else {}
+
+    @cached_property
+    def instructions(self) -> list[InstructionInfo]:
+        methods = {name: self.methods[name] for name in self.record.methods}
+        names = {} if self.files.program else kernel_names_by_method(self.files.dumps, methods)
+        return [row for name, method in methods.items() for row in map_instructions(method, names.get(name))]
+
+    def find(self, query: Query) -> dict[int, InstructionInfo]:
+        return {
+            at: row for at, row in enumerate(self.instructions) if query.fits(row, self.methods[row.method])
+        }
+
+    def calls(self, inputs: Any = None) -> list[Call]:
+        """Those in `inputs`, or else those that `load` was given."""
+        from inspector.replay.calls import GraphSignatures, read_calls
+
+        graphs = {name: self.methods[name].program for name in self.record.methods}
+        return list(read_calls(self.files.inputs if inputs is None else inputs, GraphSignatures(graphs)))
+
+    def diagnose(self, options: Options | None = None, inputs: Any = None) -> Diagnosis:
+        is_plain = inputs is None and options in (None, Options())
+        if is_plain and self._plain_diagnosis:
+            return self._plain_diagnosis
+        evidence = gather_evidence(self.files)
+        from inspector.diff.diagnose import diagnose
+
+        diagnosis = diagnose(self.files, evidence, self.methods, self.calls(inputs), options or Options())
+        if is_plain:
+            self._plain_diagnosis = diagnosis
+        return diagnosis
+
+    def profile(
+        self,
+        source_unit: str | None = None,
+        unit: str | None = None,
+        clock_hz: float | None = None,
+        **options: Any,
+    ) -> Analysis:
+        """`options` are those of `analyze`."""
+        # Only the Arm runner prints dumps to a serial line, and it counts cycles.
+        is_serial = self.files.dumps and all(map(is_from_serial_log, self.files.dump_sources.values()))
+        likely = CYCLES if is_serial else "ns"
+        clock = choose_clock(source_unit, unit, clock_hz, likely=likely)
+        if options.get("converter") and unit is None and clock.unit != CYCLES:
+            # Converters are written for ExecuTorch's Inspector, which wants milliseconds.
+            clock = choose_clock(source_unit, "ms", clock_hz, likely=likely)
+        self.latest_profile = analyze(self.files, self.methods, clock, **options)
+        return self.latest_profile
+
+    def stages(
+        self, before: str | None, after: str | None, method: str | None, inputs: Any, options: Options
+    ) -> StageComparison:
+        if (before is None) != (after is None):
+            raise InspectorError("Only one graph is named. Name both `before` and `after`, or neither.")
+        labels = [before, after] if before is not None and after is not None else None
+        calls = self.calls(inputs)
+        methods = [method_named(self.methods, method)] if method or labels else list(self.methods.values())
+        from inspector.stages.steps import compare_graphs, with_device_steps
+
+        found = compare_graphs(self.files, methods, labels, calls, options.operators)
+        if labels is None and self.files.traced_dumps:
+            samples = [] if inputs is None else [replace(call, is_sample=True) for call in calls]
+            found = with_device_steps(found, self.methods, self._device_steps(methods, samples, options))
+        self.latest_stages = found
+        return found
+
+    def stages_before(self, diagnosis: Diagnosis | None) -> StageComparison:
+        """For the explorer, whose last step must be the diff that it shows."""
+        from inspector.stages.steps import compare_graphs, with_device_steps
+
+        found = compare_graphs(self.files, list(self.methods.values()), None, self.calls(), {})
+        ran = {paired.method.name for paired in diagnosis.runs.values()} if diagnosis else set()
+        if diagnosis and len(ran) == 1:
+            return with_device_steps(found, self.methods, dict.fromkeys(ran, diagnosis))
+        return found
+
+    def _device_steps(
+        self, methods: list[Method], samples: list[Call], options: Options
+    ) -> dict[str, Diagnosis | Finding]:
+        from inspector.diff.diagnose import diagnose
+
+        try:
+            evidence, calls = gather_evidence(self.files), [*self.calls(), *samples]
+            ran = methods_of_runs(self.files, evidence.dump, self.methods)
+            return {
+                each.name: diagnose(
+                    self.files, evidence, self.methods, calls, replace(options, method=each.name)
+                )
+                for each in methods
+                if each in ran
+            }
+        except InspectorError as error:
+            return {methods[0].name: doubt("quoted", text=Quoted(str(error)))}
+
+    def quantization(
+        self,
+        float_model: Any = None,
+        method: str | None = None,
+        inputs: Any = None,
+        metric: Any = None,
+        operators: Operators | None = None,
+    ) -> Cost:
+        record = self.record
+        chosen = method_named(self.methods, method)
+        if float_model is None and FLOAT not in stage_graphs(chosen):
+            raise InspectorError(
+                f"{record.name} has no float graph of {chosen.name!r} to compare with. Pass the float model "
+                "to Run.quantization, name an extra graph with --float, or let inspector.capture quantize."
+            )
+        float_model = FLOAT if float_model is None else float_model
+        name = graph_name(chosen, float_model) if isinstance(float_model, str) else None
+        from inspector.diff.input_sources import samples_of
+        from inspector.quantization.ranking import find_cost
+        from inspector.replay.from_torch import from_model
+        from inspector.stages.in_place import without_writes
+        from inspector.stages.steps import first_quantized_stage
+
+        samples = samples_of(self.files, chosen, self.calls(inputs))
+        stage = first_quantized_stage(chosen)
+        original = (
+            record.graph(name)
+            if name
+            else from_model(float_model, samples[0].nested_for(stage.program), "the float model")
+        )
+        cost = find_cost(without_writes(original), stage, samples, metric, operators or {})
+        self.latest_cost = replace(cost, method=chosen.name)
+        return self.latest_cost

@@ -1,0 +1,52 @@
+"""The output options, and the one way in which every command delivers its result."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import click
+
+from inspector.api.result import document_of, write_report
+from inspector.cli.options import OUTPUT, Command, decorated
+from inspector.views.explorer_report import DEFAULT_BUDGET_MB
+from inspector.views.output import write_json, write_whole
+from inspector.views.terminal import markdown_text, notes_of, terminal_text
+from inspector.views.text import csv_text
+from inspector.views.view import View
+
+_EXIT_STATUS = {"match": 0, "diverged": 1, "inconclusive": 2}
+_COLORS = {"match": "green", "diverged": "red", "inconclusive": "yellow"}
+HTML = "Write the explorer as one offline file."
+
+
+def output_options(**helps: str) -> Callable[[Command], Command]:
+    """A flag for each kind of file, with its help, and the two that leave things out."""
+    options = [click.option(f"--{kind}", type=OUTPUT, metavar="F", help=text) for kind, text in helps.items()]
+    options += [
+        click.option("--no-tensors", is_flag=True, help="Leave tensor values out of every output."),
+        click.option("--no-source", is_flag=True, help="Leave source text and paths out of every output."),
+    ]
+    return lambda command: decorated(command, *options)
+
+
+def deliver(view: View[Any], given: Mapping[str, Any], top: int = 10) -> int:
+    """Returns the verdict's exit status. Files come first: printing fails if the reader has left the pipe."""
+    values, source = not given.get("no_tensors"), not given.get("no_source")
+    audience = view.audience("file", values=values, source=source)
+    if given.get("json"):
+        write_json(given["json"], document_of(view, values, source))
+    if given.get("csv"):
+        write_whole(given["csv"], csv_text(*view.table(audience)))
+    if given.get("markdown"):
+        write_whole(given["markdown"], markdown_text(view.outline(audience)))
+    if given.get("html"):
+        write_report(view, given["html"], values, source, given.get("tensor_budget", DEFAULT_BUDGET_MB))
+    outline = view.outline(view.audience("terminal", values=values, source=source))
+    click.echo(
+        terminal_text(outline, top, partial(click.style, fg=_COLORS.get(outline.verdict or ""), bold=True))
+    )
+    for note in notes_of(outline):
+        click.echo(note, err=True)
+    return _EXIT_STATUS.get(outline.verdict or "", 0)

@@ -1,0 +1,165 @@
+"""A diagnosis as sections, as JSON and as a table."""
+
+from __future__ import annotations
+
+from collections import Counter
+from functools import partial
+from typing import Any
+
+from inspector.backends.portable import PORTABLE
+from inspector.diff.result import COLUMNS, CULPRIT, INHERITED, UNCHECKED, Diagnosis, Row
+from inspector.findings import Cause, Finding
+from inspector.mapping.method import computing_nodes
+from inspector.views.audience import Audience
+from inspector.views.columns import ACCUMULATED, ALLOWANCE, MODULE, OPERATOR, OWN_ERROR, SOURCE, STATUS
+from inspector.views.findings import finding_rows
+from inspector.views.view import View
+from inspector.views.wording import counted, number
+from inspector_widgets.page import Page
+from inspector_widgets.sections import Column, Entries, Entry, Notes, Table, Text
+
+MAX_CULPRITS = 10
+# An operator that must be exact is still allowed to flush a subnormal number.
+NO_ALLOWANCE = 1e-20
+_MAX_MEMBERS = 6
+_COLUMNS = [
+    Column("row", "Row", "integer"),
+    STATUS,
+    OWN_ERROR,
+    ALLOWANCE,
+    ACCUMULATED,
+    OPERATOR,
+    MODULE,
+    SOURCE,
+]
+
+
+def diff_view(diagnosis: Diagnosis) -> View[Diagnosis]:
+    return View(
+        diagnosis,
+        partial(_outline, diagnosis),
+        partial(_document, diagnosis),
+        lambda audience: (diagnosis.columns, (row_values(row, audience) for row in diagnosis.rows)),
+        methods={run.method.name: run.method for run in diagnosis.runs.values()},
+    )
+
+
+def notes_of(diagnosis: Diagnosis) -> list[Finding]:
+    """All findings but those that the culprits stand for."""
+    return [each for each in diagnosis.findings if each.cause is not Cause.OPERATOR]
+
+
+def row_values(row: Row, audience: Audience) -> dict[str, Any]:
+    return audience.row({name: getattr(row, name) for name in COLUMNS}) | dict(row.custom)
+
+
+def own_error_text(
+    error: float | None, allowance: float | None, allowed_by: str = "rounding explains"
+) -> str:
+    if error is None or allowance is None:
+        return "" if error is None else f"own error {number(error)}"
+    limit = number(allowance, 0) if allowance > NO_ALLOWANCE else "none"
+    return f"own error {number(error)}, {allowed_by} {limit}"
+
+
+def _document(diagnosis: Diagnosis, audience: Audience) -> dict[str, Any]:
+    rows = [row_values(row, audience) for row in diagnosis.rows]
+    return {
+        "verdict": diagnosis.verdict,
+        "summary": audience.sentence(diagnosis.summary),
+        "notes": [audience.sentence(each) for each in notes_of(diagnosis)],
+        "findings": finding_rows(diagnosis.findings, audience),
+        "checked": diagnosis.checked,
+        "runs": [
+            {"run": run, "method": diagnosis.runs[run].method.name, "inputs": audience.clause(origin)}
+            for run, origin in diagnosis.inputs.items()
+        ],
+        "cases": list(map(vars, diagnosis.cases)),
+        "culprits": [rows[each] for each in diagnosis.culprits],
+        "rows": rows,
+    }
+
+
+def _outline(diagnosis: Diagnosis, audience: Audience) -> Page:
+    rows, culprits = diagnosis.rows, diagnosis.culprits
+    entries = [_culprit(diagnosis, rows[each], audience) for each in culprits[:MAX_CULPRITS]]
+    if len(culprits) > MAX_CULPRITS:
+        entries.append(Entry([f"and {len(culprits) - MAX_CULPRITS:,} more"]))
+    if not culprits or audience.place == "file":
+        entries.append(Entry([audience.sentence(diagnosis.summary)]))
+    if inherited := sum(row.status == INHERITED for row in rows):
+        entries.append(
+            Entry([f"{counted(inherited, 'later tensor')} only inherit{'s' * (inherited == 1)} this."])
+        )
+    worst = sorted(
+        ({**vars(row), "row": at, "finding": None} for at, row in enumerate(rows)),
+        key=lambda row: (row["status"] != CULPRIT, row["status"] != UNCHECKED, -(row["own_rel_l2"] or 0)),
+    )
+    blamed = f"{counted(len(culprits), 'culprit')}, " if culprits else ""
+    runs = f" in {len(diagnosis.runs)} runs" if len(diagnosis.runs) > 1 else ""
+    # A command's standard error has every note, also the one that is the summary.
+    notes = [
+        each for each in notes_of(diagnosis) if each != diagnosis.summary or audience.place == "terminal"
+    ]
+    sections = [
+        Entries(entries),
+        Text([*_input_lines(diagnosis, audience), *_case_lines(diagnosis)]),
+        Table(_COLUMNS, list(map(audience.row, worst[:8]))),
+        Notes([audience.sentence(each) for each in notes]),
+    ]
+    summary = f"{blamed}{diagnosis.checked:,} of {counted(len(rows), 'tensor')} checked{runs}"
+    return Page("Diff", summary, diagnosis.verdict, sections=sections)
+
+
+def _culprit(diagnosis: Diagnosis, row: Row, audience: Audience) -> Entry:
+    origins = [diagnosis.runs[row.run].method.origins[node] for node in computing_nodes(row.nodes)]
+    if row.is_partition:
+        call = (
+            f"output {row.output}"
+            if row.instruction is None
+            else f"instruction {row.instruction} on {row.backend}"
+        )
+        where = [row.module, call]
+        members = list(
+            dict.fromkeys((each.module, each.aten_op, audience.cite(each.source)) for each in origins)
+        )
+        lines = ["One of these; `etinspect minimize` tells which:"]
+        lines += ["  " + "   ".join(filter(None, member)) for member in members[:_MAX_MEMBERS]]
+        lines += [f"  and {len(members) - _MAX_MEMBERS} more"] if len(members) > _MAX_MEMBERS else []
+    else:
+        where = [
+            row.module,
+            row.op,
+            "" if row.backend == PORTABLE else f"on {row.backend}",
+            audience.cite(row.source),
+        ]
+        lines = [
+            f"> {each.frame.text}"
+            for each in origins[-1:]
+            if audience.source and each.frame and each.frame.text
+        ]
+    run = f"run {row.run} of {row.method}" if len(diagnosis.runs) > 1 else None
+    allowed_by = "the tolerance is" if row.has_tolerance else "rounding explains"
+    suspects = f"Also suspect: {', '.join(row.suspects[:_MAX_MEMBERS])}" if row.suspects else None
+    facts = [*where, run, own_error_text(row.own_rel_l2, row.allowance, allowed_by)]
+    return Entry(facts, [*lines, audience.paragraph(row.finding), suspects])
+
+
+def _input_lines(diagnosis: Diagnosis, audience: Audience) -> list[str]:
+    origins = list(dict.fromkeys(diagnosis.inputs.values()))
+    if len(origins) <= 1:
+        return [f"Inputs: {audience.clause(origin)}." for origin in origins]
+    lines = [f"Inputs of run {run}: {audience.clause(origin)}." for run, origin in diagnosis.inputs.items()]
+    return lines if len(lines) <= 4 else [*lines[:3], f"Inputs of {len(lines) - 3} more runs: see the JSON."]
+
+
+def _case_lines(diagnosis: Diagnosis) -> list[str]:
+    counts = [
+        f"{count} {status}" for status, count in Counter(case.status for case in diagnosis.cases).items()
+    ]
+    failed = [
+        f"  case {case.case} of {case.method} (run {case.run}): max abs {number(case.max_abs)}"
+        for case in diagnosis.cases
+        if case.status == "fail"
+    ]
+    return [f"Test cases: {', '.join(counts)}.", *failed[:MAX_CULPRITS]] if counts else []
