@@ -19,12 +19,21 @@ SAMPLES = Path(__file__).resolve().parents[2] / "shared" / "samples"
 
 # Each worker imports ExecuTorch, which takes ten seconds and a gigabyte.
 MAX_WORKERS = 4
-SLOW_FOLDERS = ("lab", "widgets")
+SLOW_FILES = ("test_jupyter_lab.py", "test_accuracy.py")
+LONGEST_FOLDERS = ("lab", "widgets")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests that are marked slow")
+
+
+def names_only_files(config):
+    return all(".py" in argument for argument in config.args)
 
 
 def pytest_xdist_auto_num_workers(config):
     """Files that are named run in this process. Folders, and the whole suite, get a worker for each core."""
-    if all(".py" in argument for argument in config.args):
+    if names_only_files(config):
         return 0
     return min(os.cpu_count() or 1, MAX_WORKERS)
 
@@ -42,9 +51,13 @@ def pytest_configure(config):
         os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
-def pytest_collection_modifyitems(items):
-    """Workers take whole files in this order. With the slow ones first, they all finish together."""
-    items.sort(key=lambda item: item.path.parent.name not in SLOW_FOLDERS)
+def pytest_collection_modifyitems(config, items):
+    if not (config.getoption("slow") or names_only_files(config)):
+        slow = {item for item in items if item.get_closest_marker("slow") or item.path.name in SLOW_FILES}
+        config.hook.pytest_deselected(items=list(slow))
+        items[:] = [item for item in items if item not in slow]
+    # Workers take whole files in this order. With the long ones first, they all finish together.
+    items.sort(key=lambda item: item.path.parent.name not in LONGEST_FOLDERS)
 
 
 def pytest_collection_finish():

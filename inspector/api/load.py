@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from inspector.api.run import Run
 from inspector.api.session import Session
 from inspector.formats.discover import discover
+from inspector.formats.files import Files
+from inspector.formats.program import Plan
 
 
 def load(
@@ -19,10 +22,17 @@ def load(
 ) -> Run:
     """Opens ExecuTorch's files. Any subset will do, and no code in them is run.
 
-    Each of `files` is a path to a file, a folder or a zip; bytes; an open file; or an `ETRecord`, a
+    Each of `files` is a path to a file, a folder or an archive; bytes; an open file; or an `ETRecord`, a
     program manager or a `BundledProgram`. Files are recognized by content, and the keywords name
     one outright. `program` is a `.pte` or a `.bpte`. `inputs` are what the device ran: those of one
     run, a list with those of each run, or either by method name, as tensors or as files.
     """
     named = {"record": record, "dump": dump, "debug_buffer": debug_buffer, "program": program}
-    return Run(Session(discover(files, named, inputs)))
+    return Run(Session(discover(files, named, inputs, _replayed_sizes)))
+
+
+def _replayed_sizes(files: Files, plan: Plan) -> Iterable[dict[int, tuple[int, ...]]]:
+    # This imports torch, which only a corrupt dump with dynamic sizes makes `load` pay for.
+    from inspector.diff.dynamic_sizes import replayed_sizes
+
+    return replayed_sizes(files, plan)

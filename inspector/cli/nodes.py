@@ -9,7 +9,7 @@ import click
 from inspector.api.session import Session
 from inspector.cli.options import loads_files
 from inspector.cli.output import deliver, output_options
-from inspector.findings import FilePath, Quoted
+from inspector.findings import FilePath
 from inspector.mapping.lookup import Query
 from inspector.views.audience import Audience
 from inspector.views.columns import BACKEND, INSTRUCTION, METHOD, MODULE, OPERATOR, SOURCE
@@ -43,7 +43,7 @@ def nodes(session: Session, **given: Any) -> None:
 
     def outline(audience: Audience) -> Page:
         record = session.record
-        notes = [audience.format_field(Quoted(note), "") for note in session.files.notes]
+        notes = [audience.sentence(note) for note in session.files.notes]
         if unmapped := ", ".join(name for name in record.methods if name not in record.maps):
             notes.append(
                 f"{audience.format_field(FilePath(record.name), '')} has no instruction map for {unmapped}."

@@ -22,7 +22,7 @@ from inspector.diff.run_checker import CheckedRun, RunChecker, buffer_start
 from inspector.diff.start_store import StartStore
 from inspector.diff.walk import Start
 from inspector.errors import InspectorError
-from inspector.findings import FilePath, Finding, Quoted, doubt, remark
+from inspector.findings import FilePath, Finding, doubt, remark
 from inspector.formats.debug_buffer import repeats_outputs, stored_in
 from inspector.formats.etdump import LoggedTensor
 from inspector.formats.files import Files
@@ -32,6 +32,7 @@ from inspector.mapping.pairing.run import PairedRun, pair_run
 from inspector.mapping.pairing.runs import methods_of_runs
 from inspector.replay.calls import Call
 from inspector.replay.evaluate import Evaluator
+from inspector.replay.input_files import unused_input_files
 from inspector.replay.inputs import InputMismatchError, bind_inputs
 
 # An error this large means that two tensors have nothing to do with each other.
@@ -88,7 +89,9 @@ class _Diagnoser:
                 self._add_run(number)
         conclusion = self._conclusion
         conclusion.findings += state.trap_warnings(self._all_methods.values())
-        conclusion.findings += (remark("quoted", text=Quoted(note)) for note in self._files.notes)
+        conclusion.findings += self._files.notes
+        graphs = {name: each.program for name, each in self._all_methods.items()}
+        conclusion.findings += unused_input_files(self._files, graphs)
         conclusion.findings += idle_patterns(self._options, self._all_methods, conclusion.rows)
         if any("transformed" in m.record.stage_names(m.name) for m in self._methods.values()):
             conclusion.findings.append(remark("passes_unchecked"))

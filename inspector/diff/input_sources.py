@@ -9,13 +9,13 @@ from typing import Any
 
 from inspector.errors import InspectorError
 from inspector.findings import FilePath, Finding, remark
-from inspector.formats.cases import CASE_FILE, Case
+from inspector.formats.cases import Case
 from inspector.formats.files import Files
-from inspector.formats.tensor_files import read_tensor_file
 from inspector.ir.graph import ExportedGraph
 from inspector.mapping.method import Method
 from inspector.numerics.metrics import is_equal
 from inspector.replay.calls import Call
+from inspector.replay.input_files import calls_in_files
 from inspector.replay.inputs import InputMismatchError, bind_inputs
 
 # Of those that the files hold, the stages and the ranking use this many.
@@ -141,17 +141,8 @@ def _stored(
                 Trust.LISTED,
                 None,
             )
-    for source in files.found_tensors:
-        if "input" in source.file_name.lower() and not CASE_FILE.fullmatch(source.file_name):
-            try:
-                yield (
-                    read_tensor_file(source),
-                    remark("inputs_in", files=FilePath(source.name)),
-                    Trust.LISTED,
-                    None,
-                )
-            except InspectorError:
-                continue
+    for call in calls_in_files(files, {method.name: method.program}):
+        yield call.nested_for(method.program), call.origin, Trust.LISTED, None
     record = method.record
     is_first = method.name == "forward" or len(record.methods) == 1
     if is_first and (inputs := record.representative_inputs()) is not None:

@@ -1,13 +1,16 @@
-"""Members of a zip as sources. A stored member is not copied, and none is written under its name."""
+"""Members of zip, tar and gzip files as sources. None is written under its own name."""
 
 from __future__ import annotations
 
+import gzip
+import itertools
 import mmap
-import shutil
 import struct
+import tarfile
 import tempfile
 import zipfile
 import zlib
+from typing import IO
 
 from inspector.errors import InspectorError
 from inspector.formats.source import Source
@@ -17,7 +20,8 @@ MAX_MEMBERS = 200_000
 FREE_EXPANSION = 2**30
 MAX_RATIO = 200
 _IN_MEMORY = 2**24
-_ZIP_ERRORS = (
+_ARCHIVE_ERRORS = (
+    tarfile.TarError,
     zipfile.BadZipFile,
     zlib.error,
     struct.error,
@@ -33,19 +37,88 @@ def is_zip(source: Source) -> bool:
     return bytes(source.data[:4]) in (b"PK\x03\x04", b"PK\x05\x06")
 
 
+def is_gzip(source: Source) -> bool:
+    # The last byte holds flags, of which tools set only that for a file name.
+    return bytes(source.data[:4]) in (b"\x1f\x8b\x08\x00", b"\x1f\x8b\x08\x08")
+
+
+def is_tar(source: Source) -> bool:
+    """Also where it is compressed with gzip."""
+    try:
+        head = gzip.GzipFile(fileobj=source.stream()).read(512) if is_gzip(source) else source.data[:512]
+    except _ARCHIVE_ERRORS:
+        return False
+    return bytes(head[257:262]) == b"ustar"
+
+
+def gunzipped(source: Source) -> Source:
+    """The content of a gzip file. Any other source comes back as it is."""
+    if not is_gzip(source):
+        return source
+    try:
+        with gzip.open(source.stream()) as packed:
+            content = _spooled(packed, source)  # type: ignore[arg-type]
+    except _ARCHIVE_ERRORS as error:
+        raise _damaged(source, str(error)) from None
+    return Source(f"{source.name}/{source.file_name.removesuffix('.gz')}", content)
+
+
+def tar_members(source: Source) -> dict[str, Source]:
+    """The regular files, by name. Links and devices are left out."""
+    plain = gunzipped(source)
+    try:
+        with tarfile.open(fileobj=plain.stream(), mode="r:") as archive:
+            entries = list(itertools.islice(archive, MAX_MEMBERS + 1))
+    except _ARCHIVE_ERRORS as error:
+        raise _damaged(source, str(error)) from None
+    files = [each for each in entries if each.isfile()]
+    if len(entries) > MAX_MEMBERS or any(each.issparse() for each in files):
+        raise InspectorError(
+            f"{source.name} has sparse members, or over {MAX_MEMBERS:,}. "
+            "Unpack it yourself and pass the folder."
+        )
+    return {
+        each.name: plain.part(f"{source.name}/{each.name}", each.offset_data, each.size) for each in files
+    }
+
+
+def _size_limit(source: Source) -> int:
+    return FREE_EXPANSION + MAX_RATIO * len(source)
+
+
+def _spooled(packed: IO[bytes], source: Source) -> memoryview:
+    """Unpacks into a temporary file with no name, so that a large member need not fit in memory."""
+    with tempfile.TemporaryFile() as spool:
+        while chunk := packed.read(2**20):
+            spool.write(chunk)
+            if spool.tell() > _size_limit(source):
+                raise InspectorError(
+                    f"{source.name} unpacks to over {_size_limit(source):,} bytes, which is past the limit. "
+                    "If you trust it, unpack it yourself."
+                )
+        spool.flush()
+        return memoryview(mmap.mmap(spool.fileno(), 0, access=mmap.ACCESS_READ) if spool.tell() else b"")
+
+
+def _damaged(source: Source, cause: str) -> InspectorError:
+    return InspectorError(f"{source.name} is cut off or damaged: {cause}. Copy the file again.")
+
+
 class Archive:
+    """A zip. A member that is stored without compression is not copied."""
+
     def __init__(self, source: Source) -> None:
         self.source = source
         try:
             self._zip = zipfile.ZipFile(source.stream())
-        except _ZIP_ERRORS:
-            raise self._damaged("its table of contents is missing") from None
+        except _ARCHIVE_ERRORS:
+            raise _damaged(self.source, "its table of contents is missing") from None
         # In a record that is cut off, zipfile finds the table of one of the zips stored inside it.
         if min((info.header_offset for info in self._zip.infolist()), default=0) != 0:
-            raise self._damaged("its table of contents is missing")
+            raise _damaged(self.source, "its table of contents is missing")
         self._members = {info.filename: info for info in self._zip.infolist() if not info.is_dir()}
         expanded = sum(info.file_size for info in self._members.values())
-        if len(self._members) > MAX_MEMBERS or expanded > FREE_EXPANSION + MAX_RATIO * len(source):
+        if len(self._members) > MAX_MEMBERS or expanded > _size_limit(source):
             raise InspectorError(
                 f"{source.name} would unpack to {expanded:,} bytes in {len(self._members):,} members, "
                 "which is past the limit. If you trust it, unpack it yourself and pass the folder."
@@ -73,8 +146,8 @@ class Archive:
                     "Unpack the archive yourself and pass the folder."
                 )
             return Source(label, self._inflated(info))
-        except _ZIP_ERRORS as error:
-            raise self._damaged(f"member {name!r} cannot be read ({error})") from None
+        except _ARCHIVE_ERRORS as error:
+            raise _damaged(self.source, f"member {name!r} cannot be read ({error})") from None
 
     def _stored(self, info: zipfile.ZipInfo, label: str, verify: bool) -> Source:
         if info.header_offset < 0:
@@ -89,13 +162,7 @@ class Archive:
         with self._zip.open(info) as packed:
             if info.file_size <= _IN_MEMORY:
                 return memoryview(packed.read(info.file_size + 1))
-            with tempfile.TemporaryFile() as spool:
-                shutil.copyfileobj(packed, spool, 2**20)
-                spool.flush()
-                return memoryview(mmap.mmap(spool.fileno(), 0, access=mmap.ACCESS_READ))
-
-    def _damaged(self, cause: str) -> InspectorError:
-        return InspectorError(f"{self.source.name} is cut off or damaged: {cause}. Copy the file again.")
+            return _spooled(packed, self.source)
 
 
 def _checksum(member: Source) -> int:

@@ -6,10 +6,11 @@ import math
 from dataclasses import dataclass, field
 
 from inspector.errors import InspectorError
+from inspector.findings import Finding
 from inspector.formats.flatbuffer import Flatbuffer, Table, identifier, schema_notes
 from inspector.formats.program import Program, is_program, read_program
 from inspector.formats.scalar_type import ITEM_SIZES, dtype_name
-from inspector.formats.source import Source
+from inspector.formats.source import Source, file_note
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +38,7 @@ class Bundle:
     program: Program
     program_source: Source
     cases: dict[str, tuple[Case, ...]]
-    notes: tuple[str, ...]
+    notes: tuple[Finding, ...]
 
 
 def is_bundle(source: Source) -> bool:
@@ -62,12 +63,12 @@ def read_bundle(source: Source) -> Bundle:
     return Bundle(source.name, program, program_source, cases, tuple(dict.fromkeys(notes)))
 
 
-def _case(table: Table, notes: list[str]) -> Case:
+def _case(table: Table, notes: list[Finding]) -> Case:
     inputs, outputs = (tuple(_value(item, notes) for item in table.tables(slot)) for slot in (0, 1))
     return Case(inputs, outputs)
 
 
-def _value(holder: Table, notes: list[str]) -> BundledValue:
+def _value(holder: Table, notes: list[Finding]) -> BundledValue:
     kind = holder.scalar(0, "B")
     table = holder.required(1, "a test value")
     value: BundledValue = None
@@ -81,9 +82,7 @@ def _value(holder: Table, notes: list[str]) -> BundledValue:
         case 4:
             value = table.scalar(0, "d", 0.0)
         case _:
-            notes.append(
-                f"{holder.buffer.name} has test values of a newer kind ({kind}), which are left out."
-            )
+            notes.append(file_note("newer_test_values", holder.buffer.name, kind=kind))
     return value
 
 

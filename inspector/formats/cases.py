@@ -49,11 +49,19 @@ def bundled_cases(bundle: Bundle) -> list[Case]:
     ]
 
 
-def cases_from_files(sources: Sequence[Source]) -> list[Case]:
+def _by_case(sources: Sequence[Source]) -> dict[tuple[str, int], dict[str, Source]]:
     found: dict[tuple[str, int], dict[str, Source]] = {}
     for source in sources:
         if name := CASE_FILE.fullmatch(source.file_name):
             found.setdefault((name["method"] or "", int(name["index"])), {})[name["kind"].lower()] = source
+    return found
+
+
+def outputs_without_inputs(sources: Sequence[Source]) -> list[Source]:
+    return [files["output_ref"] for files in _by_case(sources).values() if "input" not in files]
+
+
+def cases_from_files(sources: Sequence[Source]) -> list[Case]:
     return [
         Case(
             method or None,
@@ -62,6 +70,6 @@ def cases_from_files(sources: Sequence[Source]) -> list[Case]:
             read_tensor_file(files["output_ref"]) if "output_ref" in files else None,
             files["input"].name,
         )
-        for (method, index), files in sorted(found.items())
+        for (method, index), files in sorted(_by_case(sources).items())
         if "input" in files
     ]

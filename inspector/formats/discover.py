@@ -1,4 +1,4 @@
-"""Sorts any mix of files, folders, zips and objects into roles."""
+"""Sorts any mix of files, folders, archives and objects into roles."""
 
 from __future__ import annotations
 
@@ -10,16 +10,19 @@ from typing import Any
 
 from inspector.errors import InspectorError
 from inspector.formats import recognize as kinds
+from inspector.formats.archive import gunzipped
 from inspector.formats.bundle import read_bundle
 from inspector.formats.captured_runs import read_captured_runs
-from inspector.formats.cases import CASE_FILE
-from inspector.formats.etdump import read_dump
+from inspector.formats.cases import CASE_FILE, outputs_without_inputs
+from inspector.formats.data_file import read_data_file
+from inspector.formats.etdump import UndescribedTensorError, read_dump
 from inspector.formats.etrecord import Record
 from inspector.formats.files import Files
 from inspector.formats.in_memory import is_executorch_object, serialize
 from inspector.formats.program import read_program
+from inspector.formats.repair.device_dump import SizeFinder, repair_dump
 from inspector.formats.serial_log import read_serial_log
-from inspector.formats.source import UNNAMED, Source, open_source
+from inspector.formats.source import UNNAMED, Source, file_note, open_source
 
 _ROLES = {
     "record": (kinds.RECORD,),
@@ -28,7 +31,12 @@ _ROLES = {
 }
 
 
-def discover(given: Sequence[Any], named: Mapping[str, Any], inputs: Any = None) -> Files:
+def discover(
+    given: Sequence[Any],
+    named: Mapping[str, Any],
+    inputs: Any = None,
+    find_sizes: SizeFinder = lambda files, plan: (),
+) -> Files:
     """`named` maps "record", "dump", "debug_buffer" and "program" to what overrides those in `given`."""
     sorter = _Sorter()
     for item in _each(given):
@@ -36,9 +44,7 @@ def discover(given: Sequence[Any], named: Mapping[str, Any], inputs: Any = None)
     for role, item in named.items():
         if item is not None:
             sorter.name(role, item)
-    files = sorter.read()
-    if inputs is not None:
-        files.inputs = open_inputs(inputs)
+    files = sorter.read(inputs, find_sizes)
     if not (files.record or files.dumps or files.program):
         where = ", ".join(
             str(item) if isinstance(item, str | os.PathLike) else "the given data" for item in _each(given)
@@ -57,7 +63,7 @@ def _each(given: Iterable[Any]) -> list[Any]:
 def open_inputs(inputs: Any) -> Any:
     """Inputs with each path, and each open file, as a source."""
     if isinstance(inputs, str | os.PathLike | bytes | bytearray) or hasattr(inputs, "read"):
-        return open_source(inputs, "the given inputs")
+        return gunzipped(open_source(inputs, "the given inputs"))
     if type(inputs) is tuple and len(inputs) == 2 and isinstance(inputs[0], str) and inputs[0].isidentifier():
         # A method's name, and its inputs.
         return inputs[0], open_inputs(inputs[1])
@@ -71,6 +77,7 @@ class _Sorter:
         self._files = Files()
         self._sources: list[tuple[Source, str]] = []
         self._loose_tensors: list[Source] = []
+        self._corrupt_dumps: list[Source] = []
 
     def add(self, item: Any) -> None:
         if is_executorch_object(item):
@@ -86,12 +93,12 @@ class _Sorter:
         return [(source, kinds.recognize(source)) for source in sources]
 
     def _add_file(self, source: Source) -> None:
-        kind = kinds.recognize(source)
+        source, kind = kinds.opened(source)
         kinds.refuse_if_misnamed(source, kind)
         if source.name == UNNAMED and kind in kinds.EXECUTORCH_KINDS:
             source = replace(source, name=f"the given {kind.partition(' ')[2]}")
         if kind == kinds.ARCHIVE:
-            self._add_found(kinds.files_in_zip(source))
+            self._add_found(kinds.files_in_archive(source))
         elif kind == kinds.EMPTY:
             raise InspectorError(f"{source.name} is empty. Copy the file again.")
         elif kind == kinds.TENSORS:
@@ -99,8 +106,10 @@ class _Sorter:
             (self._files.found_tensors if is_case else self._loose_tensors).append(source)
         elif kind == kinds.UNKNOWN:
             self._files.named_buffers.append(source)
+        elif kind == kinds.OTHER:
+            # A shell pattern brings other files along, so this is no error.
+            self._files.remarks.append(file_note("unused_file", source.name))
         else:
-            # A shell pattern brings other files along, and those are passed over as in a folder.
             self._sources.append((source, kind))
 
     def _add_found(self, found: list[tuple[Source, str]]) -> None:
@@ -114,8 +123,8 @@ class _Sorter:
 
     def name(self, role: str, item: Any) -> None:
         if role == "debug_buffer":
-            source = open_source(item, "the given debug buffer")
-            if (kind := kinds.recognize(source)) in kinds.EXECUTORCH_KINDS:
+            source, kind = kinds.opened(open_source(item, "the given debug buffer"))
+            if kind in kinds.EXECUTORCH_KINDS:
                 raise kinds.wrong_kind(source, kind, "a debug buffer")
             self._files.named_buffers = [source]
             return
@@ -127,15 +136,14 @@ class _Sorter:
                 self._sources += [pair for pair in offered if pair[1] not in (*accepted, *present)]
                 offered = [pair for pair in offered if pair[1] in accepted] or offered[:1]
             else:
-                source = open_source(each, f"the given {role}")
-                offered = [(source, kinds.recognize(source))]
+                offered = [kinds.opened(open_source(each, f"the given {role}"))]
             chosen += offered
         for source, kind in chosen:
             if kind not in accepted:
                 raise kinds.wrong_kind(source, kind, accepted[0])
         self._sources = [pair for pair in self._sources if pair[1] not in accepted] + chosen
 
-    def read(self) -> Files:
+    def read(self, inputs: Any, find_sizes: SizeFinder) -> Files:
         files = self._files
         self._refuse_unreadable()
         if record := self._only(kinds.RECORD, "--record"):
@@ -150,19 +158,45 @@ class _Sorter:
         if captured := self._only(kinds.CAPTURED_RUNS, "--inputs"):
             files.captured = read_captured_runs(captured)
         for source in self._all(kinds.DUMP):
-            files.dump_sources[read_dump(source)] = source
+            self._read_dump(source)
         for log in self._all(kinds.SERIAL_LOG):
             self._read_log(log)
         files.named_buffers = _distinct(files.named_buffers)
-        files.inputs = self._loose_tensors or None
+        files.data_files = [read_data_file(source) for source in self._all(kinds.DATA)]
+        self._read_inputs(inputs)
+        for source in self._corrupt_dumps:
+            dump = repair_dump(source, files, find_sizes)
+            files.dump_sources[dump] = source
+            files.remarks.append(file_note("repaired_dump", source.name))
         return files
+
+    def _read_inputs(self, inputs: Any) -> None:
+        files = self._files
+        files.inputs = self._loose_tensors or None
+        if inputs is not None:
+            files.inputs = open_inputs(inputs)
+            named = {each.name for each in _each([files.inputs]) if isinstance(each, Source)}
+            passed_over = (each.name for each in self._loose_tensors if each.name not in named)
+            files.remarks += (file_note("overridden_inputs", name) for name in passed_over)
+        files.remarks += (
+            file_note("output_without_input", each.name)
+            for each in outputs_without_inputs(files.found_tensors)
+        )
+
+    def _read_dump(self, source: Source) -> None:
+        try:
+            self._files.dump_sources[read_dump(source)] = source
+        except UndescribedTensorError:
+            self._corrupt_dumps.append(source)
 
     def _read_log(self, log: Source) -> None:
         files, given = self._files, bool(self._files.named_buffers)
         for dump, buffer in read_serial_log(log):
             # People keep the log beside the files that they decoded from it.
-            if not any(dump.data == known.data for known in files.dump_sources.values()):
-                files.dump_sources[read_dump(dump)] = dump
+            if not any(
+                dump.data == known.data for known in (*files.dump_sources.values(), *self._corrupt_dumps)
+            ):
+                self._read_dump(dump)
                 files.named_buffers += [buffer] if buffer is not None and not given else []
 
     def _refuse_unreadable(self) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from inspector.errors import InspectorError
+from inspector.findings import Finding
 from inspector.formats.etdump_events import (
     DebugEvent,
     Events,
@@ -19,7 +20,7 @@ from inspector.formats.etdump_events import (
     decode_events,
 )
 from inspector.formats.flatbuffer import DamagedError, Flatbuffer, Table, identifier, schema_notes
-from inspector.formats.source import Source
+from inspector.formats.source import Source, file_note
 
 __all__ = ["Block", "DebugEvent", "Dump", "LoggedTensor", "is_dump", "read_dump"]
 
@@ -27,9 +28,24 @@ EXECUTE = "Method::execute"
 KERNEL_PREFIX = "native_call_"
 INSTRUCTION_EVENTS = ("OPERATOR_CALL", "DELEGATE_CALL", "JF_CALL", "MOVE_CALL", "FREE_CALL")
 
+# A kernel that `EXECUTORCH_LIBRARY` registers names its event after its operator: `llama::custom_sdpa.out`.
+_CUSTOM_KERNEL = re.compile(r"(?!Method::|Program::)\w+::[\w.]+")
 # No version, and the list of blocks.
 _INTACT_ROOT = (0, 4)
 _REMEDY = "Copy it from the device again, in binary mode."
+
+
+class UndescribedTensorError(InspectorError):
+    """The tracer broke the dump when it met a dtype that it does not know. `formats/repair` mends that."""
+
+
+def is_kernel_event(name: str) -> bool:
+    return name.startswith(KERNEL_PREFIX) or _CUSTOM_KERNEL.fullmatch(name) is not None
+
+
+def kernel_base(name: str) -> str:
+    """`add` for `aten::add_.out`, and for `native_call_add.out`."""
+    return name.removeprefix(KERNEL_PREFIX).rpartition("::")[2].partition(".")[0].rstrip("_")
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +61,7 @@ class _Roles:
         names = (*strings, "")
         return cls(
             np.array([name in INSTRUCTION_EVENTS for name in names]),
-            np.array([name.startswith(KERNEL_PREFIX) for name in names]),
+            np.array([is_kernel_event(name) for name in names]),
             np.array([name == EXECUTE for name in names]),
         )
 
@@ -102,7 +118,12 @@ class Block:
         names: dict[int, str] = {}
         for rows in (self._steps(), events[self._roles.kernel[events["name"]]]):
             codes = dict(zip(rows["instruction"].tolist(), rows["name"].tolist(), strict=True))
-            names |= {key: self.strings[code].removeprefix(KERNEL_PREFIX) for key, code in codes.items()}
+            names |= {
+                key: self.strings[code].removeprefix(KERNEL_PREFIX)
+                for key, code in codes.items()
+                # A backend may name its own events like kernels.
+                if names.get(key) != "DELEGATE_CALL"
+            }
         return names
 
     @cached_property
@@ -122,7 +143,7 @@ class Dump:
     name: str
     version: int
     blocks: tuple[Block, ...] = field(repr=False)
-    notes: tuple[str, ...]
+    notes: tuple[Finding, ...]
     events: Events = field(repr=False)
 
     @cached_property
@@ -146,10 +167,9 @@ def read_dump(source: Source) -> Dump:
     buffer = Flatbuffer(source.name, source.data[:size], _REMEDY)
     root = buffer.root(prefix)
     if _tables_were_left_open(root):
-        raise InspectorError(
-            f"{source.name} is corrupt in the way that ExecuTorch's runtime leaves a dump after it logs a "
-            "float16 or bfloat16 tensor, which its tracer cannot describe. Trace the model with "
-            "inspector.capture, or run it without a debug buffer for timings alone."
+        raise UndescribedTensorError(
+            f"{source.name} is corrupt, because the runtime logged a dtype that its tracer cannot describe, "
+            "such as float16 or bfloat16. Load it together with its program and its debug buffer."
         )
     version = root.scalar(0, "I")
     notes += schema_notes(source.name, identifier(source, b"ED", 4 + prefix) or "", "ED00", version, 0)
@@ -166,14 +186,12 @@ def _block(table: Table, index: int, events: Events, roles: _Roles) -> Block:
     return Block(table.string(0) or "", case if case >= 0 else None, allocators, index, events, roles)
 
 
-def _stated_size(source: Source) -> tuple[int, list[str]]:
+def _stated_size(source: Source) -> tuple[int, list[Finding]]:
     size = 4 + int.from_bytes(source.data[:4], "little")
     if size > len(source):
         raise InspectorError(f"{source.name} is cut off: it has {len(source):,} of {size:,} bytes. {_REMEDY}")
     if np.frombuffer(source.data[size:], np.uint8).any():
-        return size, [
-            f"{source.name} has {len(source) - size:,} bytes after the dump's end, which are ignored."
-        ]
+        return size, [file_note("bytes_after_dump", source.name, count=len(source) - size)]
     return size, []
 
 

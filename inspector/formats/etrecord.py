@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from inspector.errors import InspectorError
+from inspector.findings import Finding, Quoted
 from inspector.formats.archive import Archive, is_zip
 from inspector.formats.exported_json import (
     KNOWN_SCHEMA_MAJOR,
@@ -16,7 +17,7 @@ from inspector.formats.exported_json import (
     read_exported,
     schema_major,
 )
-from inspector.formats.source import Source
+from inspector.formats.source import Source, file_note
 from inspector.formats.torch_file import read_torch_file
 from inspector.ir.graph import ExportedGraph
 
@@ -60,11 +61,11 @@ def is_record(source: Source) -> bool:
 class Record:
     def __init__(self, source: Source) -> None:
         self.name = source.name
-        self.notes: list[str] = []
+        self.notes: list[Finding] = []
         self._archive = Archive(source)
         self._graphs: dict[str, ExportedGraph] = {}
         if _IDENTIFIER + "0" not in self._archive:
-            self._note("has a newer format than this release knows, and is read as far as it is understood.")
+            self._note("newer_record")
         self.graph_names = [name for name in self._archive.names if name + "_state_dict" in self._archive]
         try:
             self.export_graph_id = self._json("export_graph_id", None)
@@ -120,13 +121,15 @@ class Record:
     def _read_graph(self, name: str) -> ExportedGraph:
         document = self._json(name, None)
         if schema_major(document) > KNOWN_SCHEMA_MAJOR:
-            self._note("has graphs in a newer schema, which are read as far as they are understood.")
+            self._note("newer_graphs")
         stores = [name + suffix for suffix in ("_state_dict", "_constants") if name + suffix in self._archive]
+        maps = self.maps.get(name.partition("/")[2] or self.methods[0])
         return read_exported(
             name,
             document,
             lambda: merged_tensors([self._archive.member(store) for store in stores]),
             lambda: self._tensors(name + "_example_inputs"),
+            handles=maps.handles if maps else None,
         )
 
     def _read_maps(self) -> dict[str, MethodMaps]:
@@ -160,12 +163,12 @@ class Record:
         try:
             return read_torch_file(self._archive.member(member), verify=False)
         except InspectorError as error:
-            self._note(f"has a member that was skipped: {error}")
+            self._note("skipped_member", cause=Quoted(str(error)))
             return None
 
-    def _note(self, text: str) -> None:
-        if f"{self.name} {text}" not in self.notes:
-            self.notes.append(f"{self.name} {text}")
+    def _note(self, code: str, **data: Any) -> None:
+        if (note := file_note(code, self.name, **data)) not in self.notes:
+            self.notes.append(note)
 
     def _malformed(self, part: str, error: Exception) -> InspectorError:
         cause = f"the field {error} is missing" if isinstance(error, KeyError) else str(error)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from inspector.errors import InspectorError
+from inspector.formats.emitted_graph import restored_nodes, with_stores_as_outputs
 from inspector.formats.source import Source
 from inspector.formats.torch_file import read_torch_file
 from inspector.ir.graph import (
@@ -61,10 +62,11 @@ def read_exported(
     load_weights: Callable[[], Mapping[str, Any]],
     load_example_inputs: Callable[[], Any] = lambda: None,
     depth: int = 0,
+    handles: Mapping[int, tuple[int, ...]] | None = None,
 ) -> ExportedGraph:
-    """Raises one of `MALFORMED` for a document that is no exported program."""
+    """Raises one of `MALFORMED` for a document that is no exported program. `handles` is by instruction."""
     module = document["graph_module"]
-    graph = _graph(module["graph"], name, depth)
+    graph = _graph(module["graph"], name, depth, handles)
     signature = module["signature"]
     weight_names: dict[str, str] = {}
     user_inputs = []
@@ -77,13 +79,13 @@ def read_exported(
         elif kind in ("parameter", "buffer", "tensor_constant"):
             weight_names[holder] = str(body[f"{kind}_name"])
     holders = {stored: holder for holder, stored in weight_names.items()}
+    specs = [_choice(spec) for spec in signature["output_specs"]]
+    if missing := specs[: len(specs) - len(graph.outputs)]:
+        graph = with_stores_as_outputs(graph, [_mutated(body, holders) for _, body in missing])
     user_outputs, mutations = [], {}
-    for output, spec in zip(graph.outputs, signature["output_specs"], strict=True):
-        kind, body = _choice(spec)
-        if kind == "buffer_mutation":
-            mutations[holders[body["buffer_name"]]] = output.name
-        elif kind == "user_input_mutation":
-            mutations[str(body["user_input_name"])] = output.name
+    for output, (kind, body) in zip(graph.outputs, specs, strict=True):
+        if kind in ("buffer_mutation", "user_input_mutation"):
+            mutations[_mutated(body, holders)] = output.name
         else:
             user_outputs.append(output)
     return ExportedGraph(
@@ -97,6 +99,11 @@ def read_exported(
         load_weights,
         load_example_inputs,
     )
+
+
+def _mutated(spec: dict[str, Any], holders: Mapping[str, str]) -> str:
+    """The placeholder that an output is written back to."""
+    return holders[spec["buffer_name"]] if "buffer_name" in spec else str(spec["user_input_name"])
 
 
 def schema_major(document: Any) -> int:
@@ -124,12 +131,16 @@ def _choice(union: dict[str, Any]) -> tuple[str, Any]:
     return "as_none", None
 
 
-def _graph(body: dict[str, Any], file: str, depth: int) -> Graph:
+def _graph(
+    body: dict[str, Any], file: str, depth: int, handles: Mapping[int, tuple[int, ...]] | None = None
+) -> Graph:
     if depth > MAX_NESTING:
         raise ValueError(f"graphs nest deeper than {MAX_NESTING}")
     given = [_argument(item, file, depth) for item in body["inputs"]]
     inputs = tuple(item.name if isinstance(item, Ref) else f"input_{i}" for i, item in enumerate(given))
-    nodes = tuple(_node(item, index, file, depth) for index, item in enumerate(body["nodes"]))
+    tensors = {name: _tensor_meta(meta.get("meta", meta)) for name, meta in body["tensor_values"].items()}
+    recorded = [_node(item, index, file, depth) for index, item in enumerate(body["nodes"])]
+    nodes = restored_nodes(recorded, tensors, handles or {})
     outputs = tuple(_argument(item, file, depth) for item in body["outputs"])
     defined = set(inputs)
     for node in nodes:
@@ -138,7 +149,6 @@ def _graph(body: dict[str, Any], file: str, depth: int) -> Graph:
         defined.update(node.outputs)
     if not defined.issuperset(refs_in(outputs)):
         raise ValueError("the graph returns a value that it never makes")
-    tensors = {name: _tensor_meta(meta.get("meta", meta)) for name, meta in body["tensor_values"].items()}
     return Graph(inputs, nodes, outputs, tensors)
 
 

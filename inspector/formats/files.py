@@ -7,14 +7,17 @@ from functools import cached_property
 from typing import Any
 
 from inspector.errors import InspectorError
+from inspector.findings import Finding
 from inspector.formats.bundle import Bundle
 from inspector.formats.captured_runs import CapturedRuns, digest
 from inspector.formats.cases import Case, bundled_cases, cases_from_files
+from inspector.formats.data_file import DataFile
 from inspector.formats.debug_buffer import choose_buffer
 from inspector.formats.etdump import Dump
 from inspector.formats.etrecord import Record
 from inspector.formats.program import Program
-from inspector.formats.source import Source
+from inspector.formats.source import Source, file_note
+from inspector.formats.stored import StoredTensor
 
 
 @dataclass(eq=False)
@@ -33,6 +36,22 @@ class Files:
     found_buffers: list[Source] = field(default_factory=list)
     found_tensors: list[Source] = field(default_factory=list)
     given_cases: list[Case] = field(default_factory=list)
+    data_files: list[DataFile] = field(default_factory=list)
+    # What `discover` did to the files, and which it had no use for.
+    remarks: list[Finding] = field(default_factory=list)
+
+    @cached_property
+    def data(self) -> dict[str, StoredTensor]:
+        """The weights that the program keeps in `.ptd` files, by name. Their bytes are mapped, not read."""
+        merged: dict[str, StoredTensor] = {}
+        for key, tensor in (item for each in self.data_files for item in each.tensors.items()):
+            known = merged.setdefault(key, tensor)
+            if known is not tensor and digest(known.data) != digest(tensor.data):
+                raise InspectorError(
+                    f"{known.source.name} and {tensor.source.name} hold different values for {key!r}. "
+                    "Pass only the .ptd that the device had."
+                )
+        return merged
 
     @property
     def dumps(self) -> list[Dump]:
@@ -80,9 +99,17 @@ class Files:
         )
 
     @property
-    def notes(self) -> list[str]:
-        read = (self.record, *self.dumps, self.bundle, self.program)
-        return list(dict.fromkeys(note for each in read if each is not None for note in each.notes))
+    def notes(self) -> list[Finding]:
+        read = (self.record, *self.dumps, self.bundle, self.program, *self.data_files)
+        noted = [note for each in read if each is not None for note in each.notes]
+        return list(dict.fromkeys([*noted, *self.remarks, *self._unused_buffers()]))
+
+    def _unused_buffers(self) -> list[Finding]:
+        """A named file of no known format is taken for a debug buffer, and need not be one."""
+        if len(self.traced_dumps) != 1 or len(self.named_buffers) < 2:
+            return []
+        unused = (each for each in self.named_buffers if each is not self.debug_buffer)
+        return [file_note("unused_buffer", each.name) for each in unused]
 
     def names(self) -> list[tuple[str, str]]:
         """(role, name) of each file that is in use."""
@@ -93,6 +120,7 @@ class Files:
             ("debug buffer", buffer),
             ("program", self.program if not self.bundle or self.program is not self.bundle.program else None),
             ("bundled program", self.bundle),
+            *(("weights", each) for each in self.data_files),
             ("inputs", self.captured),
         ]
         return [(role, each.name) for role, each in roles if each is not None]

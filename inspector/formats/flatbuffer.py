@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from inspector.errors import InspectorError
-from inspector.formats.source import Source
+from inspector.findings import Finding
+from inspector.formats.source import Source, file_note
 
 # Offsets may be shared, so a small file can describe an enormous tree. Writers share little.
 _MAX_EXPANSION = 4
@@ -31,14 +32,11 @@ def identifier(source: Source, family: bytes, at: int = 4) -> str | None:
     return found.decode() if len(found) == 4 and found[:2] == family and found[2:].isdigit() else None
 
 
-def schema_notes(name: str, found: str, known: str, version: int, known_version: int) -> list[str]:
+def schema_notes(name: str, found: str, known: str, version: int, known_version: int) -> list[Finding]:
     if found != known:
-        return [f"{name} has the identifier {found}, not {known}. It is read as {known}, which may be wrong."]
+        return [file_note("other_identifier", name, found=found, known=known)]
     if version > known_version:
-        return [
-            f"{name} has schema version {version}. It is read as far as version {known_version} goes; "
-            "anything newer is left out."
-        ]
+        return [file_note("newer_schema", name, version=version, known=known_version)]
     return []
 
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from inspector.errors import InspectorError
+from inspector.findings import Finding
 from inspector.formats.flatbuffer import Flatbuffer, Table, identifier, schema_notes
 from inspector.formats.scalar_type import dtype_name
-from inspector.formats.source import Source
+from inspector.formats.source import Source, file_note
 
 _REMEDY = "Copy or export the program again."
 
@@ -68,7 +69,7 @@ class Program:
     name: str
     version: int
     methods: dict[str, Plan]
-    notes: tuple[str, ...]
+    notes: tuple[Finding, ...]
 
 
 def is_program(source: Source) -> bool:
@@ -116,7 +117,7 @@ def _check_data_is_whole(source: Source, root: Table, segments_start: int) -> No
             _require(source, segments_start + segment.scalar(0, "Q") + size)
 
 
-def _plan(table: Table, notes: list[str]) -> Plan:
+def _plan(table: Table, notes: list[Finding]) -> Plan:
     name = table.string(0) or ""
     operators = [".".join(filter(None, (item.string(0), item.string(1)))) for item in table.tables(6)]
     table.buffer.spend(sum(map(len, operators)))
@@ -126,9 +127,7 @@ def _plan(table: Table, notes: list[str]) -> Plan:
     ]
     chains = list(table.tables(5))
     if len(chains) > 1:
-        notes.append(
-            f"Method '{name}' of {table.buffer.name} has {len(chains)} chains. Only the first is read."
-        )
+        notes.append(file_note("several_chains", table.buffer.name, method=name, count=len(chains)))
     plan = Plan(
         name=name,
         values=tuple(_value(item, notes) for item in table.tables(2)),
@@ -169,7 +168,7 @@ def _dangling_reference(plan: Plan) -> str | None:
     return None if missing is None else f"uses value {missing} of {len(plan.values)}"
 
 
-def _value(holder: Table, notes: list[str]) -> Value:
+def _value(holder: Table, notes: list[Finding]) -> Value:
     kind = holder.scalar(0, "B")
     if kind <= 1:
         return None
@@ -193,7 +192,7 @@ def _value(holder: Table, notes: list[str]) -> Value:
         case 10 | 11:
             value = ValueList(table.numbers(0, "i"), of_tensors=True)
         case _:
-            notes.append(f"{holder.buffer.name} has values of a newer kind ({kind}), which are left out.")
+            notes.append(file_note("newer_values", holder.buffer.name, kind=kind))
     return value
 
 

@@ -1,15 +1,16 @@
-"""Tells what a file is by its content, and lists the files in folders and zips."""
+"""Tells what a file is by its content, and lists the files in folders and archives."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from inspector.errors import InspectorError
-from inspector.formats.archive import Archive, is_zip
+from inspector.formats.archive import Archive, gunzipped, is_tar, is_zip, tar_members
 from inspector.formats.bundle import is_bundle
 from inspector.formats.captured_runs import is_captured_runs
+from inspector.formats.data_file import is_data_file
 from inspector.formats.etdump import is_dump
 from inspector.formats.etrecord import is_record
 from inspector.formats.program import is_program
@@ -18,21 +19,13 @@ from inspector.formats.source import Source, open_source
 from inspector.formats.tensor_files import is_tensor_file
 
 RECORD, DUMP, SERIAL_LOG = "an ETRecord", "an ETDump", "a serial log"
-PROGRAM, BUNDLE = "a program", "a bundled program"
+PROGRAM, BUNDLE, DATA = "a program", "a bundled program", "the weights of a program"
 CAPTURED_RUNS, TENSORS = "the inputs of a capture", "a file of tensors"
-ARCHIVE, OTHER, EMPTY, UNKNOWN = "a zip", "a file of another kind", "empty", "of no known format"
+ARCHIVE, OTHER, EMPTY, UNKNOWN = "an archive", "a file of another kind", "empty", "of no known format"
 EXECUTORCH_KINDS = (RECORD, DUMP, SERIAL_LOG, PROGRAM, BUNDLE)
 
-_OTHER_MAGIC = (
-    b"\x89PNG\r\n",
-    b"%PDF-",
-    b"\x7fELF\x02",
-    b"\x7fELF\x01",
-    b"GIF89a",
-    b"\x1f\x8b\x08\x00",
-    b"\x1f\x8b\x08\x08",
-)
-_TEXT_BYTES = bytes([9, 10, 13, 27, *range(32, 127)])
+_OTHER_MAGIC = (b"\x89PNG\r\n", b"%PDF-", b"\x7fELF\x02", b"\x7fELF\x01", b"GIF89a")
+_CONTROL_BYTES = bytes({*range(32), 127} - {9, 10, 13, 27})
 _EXPECTED_BY_SUFFIX = {".etrecord": RECORD, ".etdp": DUMP, ".etdump": DUMP, ".pte": PROGRAM, ".bpte": BUNDLE}
 _MAX_FOLDER_DEPTH = 3
 
@@ -42,18 +35,26 @@ def recognize(source: Source) -> str:
         return EMPTY
     tests = (
         *((RECORD, is_record), (DUMP, is_dump), (PROGRAM, is_program), (BUNDLE, is_bundle)),
+        *((DATA, is_data_file), (ARCHIVE, is_tar)),
         *((CAPTURED_RUNS, is_captured_runs), (TENSORS, is_tensor_file), (ARCHIVE, is_zip)),
         *((SERIAL_LOG, is_serial_log), (OTHER, _is_foreign)),
     )
     return next((kind for kind, test in tests if test(source)), UNKNOWN)
 
 
+def opened(source: Source) -> tuple[Source, str]:
+    """The source, unpacked if it is one file compressed with gzip, and its kind."""
+    source = source if is_tar(source) else gunzipped(source)
+    return source, recognize(source)
+
+
 def _is_foreign(source: Source) -> bool:
     head = bytes(source.data[:1024])
-    if head.startswith(_OTHER_MAGIC) or head[4:8] == b"FT01":
+    if head.startswith(_OTHER_MAGIC):
         return True
-    # Text in any language is mostly ASCII and holds no zero byte. Raw tensors are neither.
-    return b"\0" not in head and len(head.translate(None, _TEXT_BYTES)) <= len(head) // 10
+    # Text holds no zero byte, and is UTF-8 or mostly ASCII. Raw tensors are not like that.
+    foreign = len(head) - len(head.decode(errors="ignore").encode().translate(None, _CONTROL_BYTES))
+    return b"\0" not in head and foreign <= len(head) // 10
 
 
 def expected_kind(source: Source) -> str | None:
@@ -79,18 +80,18 @@ def wrong_kind(source: Source, kind: str, expected: str) -> InspectorError:
 
 
 def files_in_folder(folder: Path, depth: int = 0) -> list[tuple[Source, str]]:
-    """The folder's own files. Subfolders and zips count only where it has no ExecuTorch file itself."""
+    """The folder's own files. Subfolders and archives count only where it has no ExecuTorch file itself."""
     try:
         entries = sorted(path for path in folder.iterdir() if not _is_hidden(path.name))
     except OSError as error:
         raise InspectorError(f"{folder} cannot be listed: {error.strerror}. Check its rights.") from None
-    sources = (open_source(path) for path in entries if path.is_file() and os.access(path, os.R_OK))
+    readable = {path.name: path for path in entries if path.is_file() and os.access(path, os.R_OK)}
+    sources = (open_source(readable[name]) for name in _without_packed_copies(readable))
     # A mapping holds a file descriptor, so files of other kinds are let go at once.
     found = list(_relevant(sources))
     if any(kind in EXECUTORCH_KINDS for _, kind in found) or depth >= _MAX_FOLDER_DEPTH:
         return found
-    zips = [source for source, kind in found if kind == ARCHIVE]
-    nested = [files_in_zip(source) for source in zips]
+    nested = [files_in_archive(source) for source, kind in found if kind == ARCHIVE]
     nested += [
         files_in_folder(path, depth + 1) for path in entries if path.is_dir() and not path.is_symlink()
     ]
@@ -98,15 +99,26 @@ def files_in_folder(folder: Path, depth: int = 0) -> list[tuple[Source, str]]:
     return found + [item for each in runs for item in each]
 
 
-def files_in_zip(source: Source) -> list[tuple[Source, str]]:
-    archive = Archive(source)
-    names = [name for name in archive.names if not any(map(_is_hidden, name.split("/")))]
-    return list(_relevant(archive.member(name) for name in names))
+def files_in_archive(source: Source) -> list[tuple[Source, str]]:
+    if is_zip(source):
+        archive = Archive(source)
+        return list(_relevant(map(archive.member, _wanted_members(archive.names))))
+    members = tar_members(source)
+    return list(_relevant(members[name] for name in _wanted_members(members)))
+
+
+def _wanted_members(names: Collection[str]) -> list[str]:
+    return _without_packed_copies([name for name in names if not any(map(_is_hidden, name.split("/")))])
+
+
+def _without_packed_copies(names: Collection[str]) -> list[str]:
+    """People keep run.etdp.gz beside the run.etdp that they unpacked from it."""
+    packed = {f"{name}.gz" for name in names}
+    return [name for name in names if name not in packed]
 
 
 def _relevant(sources: Iterator[Source]) -> Iterator[tuple[Source, str]]:
-    for source in sources:
-        kind = recognize(source)
+    for source, kind in map(opened, sources):
         refuse_if_misnamed(source, kind)
         if kind != OTHER:
             yield source, kind

@@ -10,12 +10,24 @@ import re
 from inspector.errors import InspectorError
 from inspector.formats.source import Source
 
-_MARKER = re.compile(rb"#\[RUN THIS\]|\| base64 -d > ?etdump\.bin")
-_START = re.compile(rb'echo "')
-_FILE = re.compile(rb'echo "([^"]*)"\s*\|\s*base64 -d > ?(etdump|debug_buffer)\.bin')
+# A terminal may wrap a line anywhere, and put a time stamp before each piece.
+_WRAP = rb"(?:\r?\n(?:[^\n]{0,40}?[ \t])??)?"
+
+
+def _wrappable(text: bytes) -> bytes:
+    """A pattern for the text. A space is optional, since a terminal may drop one at the end of a line."""
+    return _WRAP.join(b" ?" if each == b" " else re.escape(each) for each in re.findall(b".", text))
+
+
+_FILE_NAMES = b"(?:(%s)|%s)" % (_wrappable(b"etdump.bin"), _wrappable(b"debug_buffer.bin"))
+_DECODE = _wrappable(b"| base64 -d > ") + _WRAP + _FILE_NAMES
+_MARKER = re.compile(rb"#\[RUN THIS\]|" + _DECODE)
+_START = re.compile(_wrappable(b'echo "'))
+_FILE = re.compile(_START.pattern + rb'([^"]*)"' + _WRAP + rb"\s*" + _WRAP + _DECODE)
 _COLOR = re.compile(rb"\x1b\[[0-9;]*[A-Za-z]")
-_TEXT = bytes(range(32, 127)) + b"\t\r\n\x1b"
-_REMEDY = "Capture the log again, whole, with a terminal that neither drops nor wraps characters."
+_ASCII = bytes(range(32, 127)) + b"\t\r\n\x1b"
+_LETTERS_OF_OTHER_SCRIPTS = bytes(range(128, 256))
+_REMEDY = "Capture the log again, whole, with a terminal that drops no characters."
 
 
 class _PrintedDump(Source):
@@ -26,9 +38,11 @@ def _text(source: Source) -> bytes | memoryview | None:
     """The log, or `None` for a binary file, which may be too large to search."""
     head = bytes(source.data[:16384])
     wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    # A board sends some noise while it resets.
-    head = head.replace(b"\0", b"")
-    if not head or len(head.translate(None, _TEXT)) > len(head) // 4:
+    head = (str(head, "utf-16", "ignore").encode() if wide else head).replace(b"\0", b"")
+    not_ascii = head.translate(None, _ASCII)
+    controls = not_ascii.translate(None, _LETTERS_OF_OTHER_SCRIPTS)
+    # A board sends some noise while it resets. A tenth of random bytes are control characters.
+    if not_ascii == head or (len(not_ascii) > len(head) // 4 and len(controls) > len(head) // 50):
         return None
     return str(source.data, "utf-16", "replace").encode() if wide else source.data
 
@@ -51,8 +65,9 @@ def read_serial_log(source: Source) -> list[tuple[Source, Source | None]]:
         buffer = None
         files = list(_FILE.finditer(section))
         for file in files:
-            content = _decode(file[1], f"{source.name}: the base64 of {file[2].decode()}.bin")
-            if file[2] == b"debug_buffer":
+            name = "etdump.bin" if file[2] else "debug_buffer.bin"
+            content = _decode(file[1], f"{source.name}: the base64 of {name}")
+            if not file[2]:
                 buffer = content
             else:
                 found.append((content, buffer))
@@ -77,11 +92,14 @@ def read_serial_log(source: Source) -> list[tuple[Source, Source | None]]:
 
 def _decode(payload: bytes, what: str) -> bytes:
     # Where a terminal wrapped the line, each piece may follow a time stamp.
-    pieces = [line.split()[-1] for line in payload.splitlines() if line.strip()]
+    lines = payload.splitlines()
+    if len(lines) > 1 and payload.endswith((b" ", b"\t")):
+        lines.pop()  # Only a time stamp stands before the closing quote.
+    pieces = [line.split()[-1] for line in lines if line.strip()]
     if len({len(piece) for piece in pieces[1:-1]}) > 1:
         raise InspectorError(f"{what} has other output mixed into it. {_REMEDY}")
     try:
-        if payload and len(payload.splitlines()[0].split()) > 1:
+        if payload and len(lines[0].split()) > 1:
             raise binascii.Error("it has spaces")
         return base64.b64decode(b"".join(pieces), validate=True)
     except binascii.Error:

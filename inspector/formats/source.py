@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from inspector.errors import InspectorError
+from inspector.findings import FilePath, Finding, remark
 
 UNNAMED = "the given bytes"
 
@@ -46,6 +47,11 @@ class Source:
             first = self.base + start - lead
             if length > 0 and 0 <= first < len(mapping):
                 mapping.madvise(mmap.MADV_DONTNEED, first, length + lead)
+
+
+def file_note(code: str, name: str, /, **data: Any) -> Finding:
+    """A remark about the file of that name."""
+    return remark(code, file=FilePath(name), **data).about(names=[FilePath(name)])
 
 
 SourceLike = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Source

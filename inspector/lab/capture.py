@@ -19,8 +19,9 @@ from inspector.formats.captured_runs import CapturedRun, to_document
 from inspector.formats.program import read_program
 from inspector.formats.source import open_source
 from inspector.lab.calls import leaves_of
-from inspector.lab.host import Trace, laid_out_for, time_runs, trace
+from inspector.lab.host import Trace, laid_out_for, time_runs, trace, write_data_file
 from inspector.lab.isolation import DEFAULT_TIMEOUT, isolated, start_worker
+from inspector.lab.keep_off import check_kept_off
 from inspector.lab.lower import Lowered, Lowering, check_graph_names, recorded
 from inspector.lab.own_folder import OwnFolder
 from inspector.lab.prepare import Prepared, explained, prepare
@@ -77,12 +78,13 @@ def capture(
             quantizer=quantizer,
             calibration=calibration,
         )
+        check_kept_off(partitioner, prepared.programs.values())
         with explained("Lowering"):
             manager = lowering(prepared.programs)
         with explained("Writing the ETRecord"):
             lowered = recorded(manager, prepared.programs, extra_graphs, prepared.float_programs)
     paths = run_and_write(target, lowered, runs_of(prepared, lowered.program), timing_runs, timeout)
-    return load(*(path for path in paths if path.name not in lowered.data))
+    return load(*paths)
 
 
 def _folder(out: Path) -> OwnFolder:
@@ -121,12 +123,10 @@ def run_and_write(
     timeout: float = DEFAULT_TIMEOUT,
 ) -> list[Path]:
     """An earlier capture in `out` stays until this one has run."""
-    if len(lowered.data) > 1:
-        raise InspectorError("The host runtime takes one .ptd, and lowering made several. Use one tag.")
     _folder(out).check(lowered.data)
     with tempfile.TemporaryDirectory() as scratch:
         program = write_whole(Path(scratch, PROGRAM), lowered.program)
-        data = next((write_whole(Path(scratch, "data.ptd"), each) for each in lowered.data.values()), None)
+        data = write_data_file(Path(scratch), lowered.data.values())
         traced = isolated(trace, program, runs, data, timeout=timeout)
         timing = (
             isolated(time_runs, program, runs, timing_runs, data, timeout=timeout)

@@ -1,28 +1,37 @@
 """Runs a program on this machine's ExecuTorch runtime, with the event tracer on.
 
-All here runs in the calling process. `isolation.isolated` moves it to one that may crash.
+These functions run in the calling process. Call them through `isolation.isolated` to survive a crash.
 """
 
 from __future__ import annotations
 
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from inspector.errors import InspectorError
 from inspector.formats.captured_runs import CapturedRun
 from inspector.formats.debug_buffer import needed_length
 from inspector.formats.etdump import read_dump
 from inspector.formats.program import Plan, PlannedTensor, read_program
-from inspector.formats.source import open_source
+from inspector.formats.repair.layout import Facts, dynamic_values, tracer_cannot_describe
+from inspector.formats.repair.rebuild import rebuild_dump
+from inspector.formats.repair.salvage import salvage_runs
+from inspector.formats.source import Source, open_source
 from inspector.lab.buffer_size import bytes_logged, has_loop
-from inspector.lab.rebuilt_dump import rebuild_dump, tracer_cannot_describe, with_outputs
+from inspector.lab.size_probe import with_outputs
 
 _TIMING_SECONDS = 2.0
+_NO_TRACER = (
+    "This build of ExecuTorch has no event tracer, so it cannot trace a run. Its wheels for Windows have "
+    "none. Capture on Linux, on macOS or in WSL, or build ExecuTorch with EXECUTORCH_ENABLE_EVENT_TRACER=ON. "
+    "Files from a device open here all the same."
+)
 
 
 @dataclass(frozen=True)
@@ -38,8 +47,7 @@ def trace(program: bytes | Path, runs: Sequence[CapturedRun], data: Path | None 
     plans = read_program(source).methods
     used = [plans[run.method] for run in runs]
     size = sum(bytes_logged(plan, range(len(plan.instructions))) for plan in used)
-    rebuild = any(map(tracer_cannot_describe, used))
-    if rebuild or any(map(has_loop, used)):
+    if any(map(has_loop, used)):
         # Only running tells how often a loop repeats.
         rehearsal = read_dump(open_source(execute(program, runs, 0, data).dump))
         size += sum(
@@ -48,16 +56,44 @@ def trace(program: bytes | Path, runs: Sequence[CapturedRun], data: Path | None 
             if has_loop(plan)
         )
     traced = execute(program, runs, size, data)
-    dump = traced.dump
-    if rebuild:
-        probe, watched = with_outputs(source, plans)
-        probed = run_program(probe, runs, data) if any(watched.values()) else [[] for _ in runs]
-        seen = [
-            dict(zip(watched[r.method], values, strict=False)) for r, values in zip(runs, probed, strict=True)
-        ]
-        dump = rebuild_dump(rehearsal, used, seen, traced.outputs, traced.debug_buffer)
+    dump = (
+        _repaired(traced, source, used, runs, data) if any(map(tracer_cannot_describe, used)) else traced.dump
+    )
     length = needed_length(read_dump(open_source(dump)), open_source(traced.debug_buffer))
     return Trace(dump, traced.debug_buffer[:length], traced.outputs)
+
+
+def _repaired(
+    traced: Trace, program: Source, plans: Sequence[Plan], runs: Sequence[CapturedRun], data: Path | None
+) -> bytes:
+    dynamic = {plan.name: dynamic_values(plan) for plan in plans}
+    probed = (
+        run_program(with_outputs(program, dynamic), runs, data) if any(dynamic.values()) else traced.outputs
+    )
+    facts = [
+        Facts(
+            plan,
+            {index: tuple(each.shape) for index, each in zip(dynamic[plan.name], values, strict=False)},
+            {
+                index: _as_logged(each, plan.values[index])
+                for index, each in zip(plan.outputs, outputs, strict=True)
+            },
+        )
+        for plan, values, outputs in zip(plans, probed, traced.outputs, strict=True)
+    ]
+    salvaged, buffer = salvage_runs(open_source(traced.dump)), open_source(traced.debug_buffer)
+    if dump := rebuild_dump(salvaged, lambda run: facts[run : run + 1], buffer):
+        return dump
+    raise InspectorError(
+        "The model has a dtype that ExecuTorch's tracer cannot describe, such as float16, and the debug "
+        "buffer does not hold its tensors where the program says. Capture it in float32."
+    )
+
+
+def _as_logged(output: Any, planned: Any) -> Any:
+    if not isinstance(planned, PlannedTensor):
+        return output
+    return output.permute(planned.dim_order).contiguous().view(-1).view(torch.uint8).numpy().tobytes()
 
 
 def time_runs(program: Path, runs: Sequence[CapturedRun], count: int, data: Path | None = None) -> bytes:
@@ -86,6 +122,8 @@ def execute(
     with tempfile.TemporaryDirectory() as folder:
         dump, buffer = Path(folder, "dump"), Path(folder, "buffer")
         loaded.write_etdump_result_to_file(str(dump), str(buffer))
+        if not dump.exists():
+            raise InspectorError(_NO_TRACER)
         return Trace(dump.read_bytes(), buffer.read_bytes() if buffer.exists() else b"", outputs)
 
 
@@ -105,6 +143,17 @@ def laid_out(plan: Plan, ids: Sequence[int], values: Sequence[Any]) -> tuple[Any
 
 def laid_out_for(plan: Plan, inputs: Sequence[Any]) -> tuple[Any, ...]:
     return laid_out(plan, plan.inputs, inputs)
+
+
+def write_data_file(folder: Path, contents: Collection[bytes | memoryview]) -> Path | None:
+    """Writes a program's `.ptd`, if it has one, where the runtime can load it."""
+    if len(contents) > 1:
+        raise InspectorError(
+            "A runner takes one .ptd, and the program has several. Give all weights one tag."
+        )
+    for content in contents:
+        (folder / "model.ptd").write_bytes(content)
+    return folder / "model.ptd" if contents else None
 
 
 def _load(program: bytes | Path, data: Path | None, **options: Any) -> Any:

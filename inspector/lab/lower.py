@@ -18,6 +18,7 @@ from inspector.backends.portable import PORTABLE
 from inspector.backends.record import Backend
 from inspector.errors import InspectorError
 from inspector.formats.etrecord import CAPTURED_ATEN, TRANSFORMED
+from inspector.lab.branch_constants import lift_branch_constants
 from inspector.replay.calls import Arguments
 from inspector.replay.inputs import flat_leaves
 
@@ -180,7 +181,16 @@ def recorded(
     record.graph_map |= {f"{FLOAT_GRAPH}/{name}": each for name, each in (float_programs or {}).items()}
     if "forward" in programs and programs["forward"].example_inputs:
         record.update_representative_inputs(flat_leaves(programs["forward"].example_inputs))
+    edge = record.edge_dialect_program
+    for each in (*(edge.values() if isinstance(edge, Mapping) else [edge]), *record.graph_map.values()):
+        lift_branch_constants(each)
     content = io.BytesIO()
     record.save(content)
-    data = {f"{name}.ptd": bytes(each) for name, each in (manager._tensor_data or {}).items()}
-    return Lowered(manager.buffer, content.getvalue(), data)
+    return Lowered(manager.buffer, content.getvalue(), data_files(manager))
+
+
+def data_files(manager: Any) -> dict[str, bytes]:
+    """The `.ptd` files of a program manager, by name."""
+    return {
+        f"{name}.ptd": bytes(each) for name, each in (getattr(manager, "_tensor_data", None) or {}).items()
+    }

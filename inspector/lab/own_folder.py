@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import io
 import json
-from collections.abc import Iterable, Mapping
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,13 +17,22 @@ from inspector.errors import InspectorError
 from inspector.formats.captured_runs import digest, is_captured_runs
 from inspector.formats.source import open_source
 from inspector.formats.torch_file import read_torch_file
-from inspector.views.output import write_whole
 
 
 def saved(value: Any, save: Any = torch.save) -> bytes:
     content = io.BytesIO()
     save(value, content)
     return content.getvalue()
+
+
+def _move_all(moves: Sequence[tuple[Path, Path]]) -> None:
+    """Makes all of the moves, or none."""
+    with contextlib.ExitStack() as undo:
+        for source, target in moves:
+            target.parent.mkdir(exist_ok=True)
+            source.replace(target)
+            undo.callback(target.replace, source)
+        undo.pop_all()
 
 
 @dataclass(frozen=True)
@@ -45,22 +55,31 @@ class OwnFolder:
                 )
 
     def write(self, contents: Mapping[str, bytes], document: Mapping[str, Any]) -> list[Path]:
-        """The listing goes first, so that an interrupted write can be repeated."""
+        """Writes the new files beside the old ones, and then swaps them. A failure leaves the old ones."""
         listed = {**document, "files": {name: digest(content) for name, content in contents.items()}}
         listing = json.dumps(listed, indent=1).encode() if self.listing.endswith(".json") else saved(listed)
-        for path in self._own_files():
-            try:
-                path.unlink()
-            except OSError as error:
-                raise InspectorError(
-                    f"{path} cannot be replaced: {error.strerror}. Choose another folder."
-                ) from None
-            if path.parent != self.path:
-                with contextlib.suppress(OSError):
-                    path.parent.rmdir()
-        return [
-            write_whole(self.path / name, data) for name, data in {self.listing: listing, **contents}.items()
-        ]
+        files, old = {self.listing: listing, **contents}, self._own_files()
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(prefix=".etinspect-", dir=self.path) as scratch:
+                drafts = {self.path / name: Path(scratch, f"new-{n}") for n, name in enumerate(files)}
+                for draft, content in zip(drafts.values(), files.values(), strict=True):
+                    draft.write_bytes(content)
+                moves = [(path, Path(scratch, f"old-{n}")) for n, path in enumerate(old)]
+                _move_all([*moves, *((draft, path) for path, draft in drafts.items())])
+        except OSError as error:
+            raise InspectorError(
+                f"{self.path} cannot be written: {error.strerror}. Its files are as they were. "
+                "Make room, or choose another folder."
+            ) from None
+        for subfolder in {path.parent for path in old} - {self.path}:
+            with contextlib.suppress(OSError):
+                subfolder.rmdir()
+        return list(drafts)
+
+    def has_contents(self) -> bool:
+        """Whether an earlier write left more than its listing."""
+        return len(self._own_files()) > 1
 
     def _own_files(self) -> list[Path]:
         try:

@@ -10,7 +10,7 @@ import shlex
 import signal
 import subprocess
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,7 +26,7 @@ from inspector.formats.program import Plan, PlannedTensor, read_program
 from inspector.formats.source import Source, open_source
 from inspector.formats.stored import StoredTensor, dense_strides, item_size
 from inspector.formats.tensor_files import read_tensor_file
-from inspector.lab.host import laid_out_for, run_program
+from inspector.lab.host import laid_out_for, run_program, write_data_file
 from inspector.lab.isolation import RunError, how_it_ended, isolated, last_words, start_worker
 from inspector.lab.prepare import summary
 from inspector.replay.inputs import flat_leaves
@@ -47,8 +47,13 @@ class Device:
         if self.runner is None:
             start_worker()
 
-    def run(self, content: bytes, runs: Sequence[CapturedRun]) -> list[list[Any]]:
-        """Each run's outputs. Only on the host do the runs share one loaded program, and so its buffers."""
+    def run(
+        self, content: bytes, runs: Sequence[CapturedRun], data: Collection[bytes | memoryview] = ()
+    ) -> list[list[Any]]:
+        """Each run's outputs. Only on the host do the runs share one loaded program, and so its buffers.
+
+        `data` is the program's `.ptd`, which is put beside it.
+        """
         plans = read_program(open_source(content)).methods
         if lost := [run.method for run in runs if run.method not in plans]:
             raise InspectorError(f"The program has no method {lost[0]!r}. It has: {', '.join(plans)}.")
@@ -56,8 +61,9 @@ class Device:
         with tempfile.TemporaryDirectory(prefix="etinspect-") as folder:
             program = Path(folder, "model.pte")
             program.write_bytes(content)
+            data_file = write_data_file(Path(folder), data)
             if self.runner is None:
-                return isolated(run_program, program, runs, timeout=self.timeout)
+                return isolated(run_program, program, runs, data_file, timeout=self.timeout)
             if callable(self.runner):
                 return [_call(self.runner, program, run) for run in runs]
             words = _words(self.runner)
@@ -102,6 +108,7 @@ def _run_command(
     for path, tensor in raw.items():
         path.write_bytes(tensor.as_strided([tensor.numel()], [1]).view(torch.uint8).numpy().tobytes())
     fields = {"program": program, "inputs": inputs, "outputs": outputs, "method": run.method}
+    fields["data"] = program.with_suffix(".ptd")
     fields["input_files"] = ",".join(map(str, raw))
     filled = [re.sub(r"\{(\w+)\}", lambda found: str(fields.get(found[1], found[0])), word) for word in words]
     status = _wait_for(filled, log, timeout)

@@ -6,9 +6,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from inspector.errors import InspectorError
+from inspector.formats.etdump import kernel_base
 from inspector.ir.control_flow import WRITE_BACK, is_glue
 from inspector.ir.graph import Graph, Node
-from inspector.mapping.steps import PRIMITIVE, Step, kernel_base
+from inspector.mapping.steps import PRIMITIVE, Step
 from inspector.mapping.unroll import Unrolled
 
 # Emitting a program may turn the first into views, and drops the second where they change nothing.

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from inspector.formats.etdump import kernel_base
 from inspector.formats.etrecord import MethodMaps
 from inspector.mapping.program_flow import ProgramFlow
 from inspector.mapping.unroll import segment_key
@@ -32,11 +33,6 @@ class Step:
     @property
     def is_delegate(self) -> bool:
         return self.backend is not None
-
-
-def kernel_base(name: str) -> str:
-    """`add` for `aten::add_.out`."""
-    return name.rpartition("::")[2].partition(".")[0].rstrip("_")
 
 
 def make_steps(

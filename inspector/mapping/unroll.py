@@ -1,6 +1,6 @@
 """Flattens a graph to what was executed: branches taken, loop iterations, lowered modules.
 
-Instructions inside `cond` and `map` have no handles. They and their nodes get a negative key in
+Instructions inside `cond`, `map` and `scan` have no handles. They and their nodes get a negative key in
 place of one, which counts the jumps before them, so that both can be matched like any others.
 """
 
@@ -11,13 +11,23 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from inspector.formats.etrecord import MethodMaps
-from inspector.ir.control_flow import CALL_DELEGATE, COND, GLUE, MAP, STACK, WRITE_BACK
+from inspector.ir.control_flow import (
+    CALL_DELEGATE,
+    COND,
+    GLUE,
+    MAP,
+    SCAN,
+    STACK,
+    WRITE_BACK,
+    is_unknown_construct,
+)
 from inspector.ir.graph import (
     ExportedGraph,
     Graph,
     LoweredModule,
     Node,
     Ref,
+    TensorMeta,
     make_node,
     map_refs,
 )
@@ -34,6 +44,13 @@ class Unrolled:
 
 class TraceMismatchError(Exception):
     """The jumps that were executed do not fit the graph's control flow."""
+
+
+class UnknownConstructError(Exception):
+    """We cannot tell which of the executed jumps belong to this node, so nothing after it can be placed."""
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
 
 
 def segment_key(jumps_before: int) -> int:
@@ -102,10 +119,12 @@ class _Unroller:
         try:
             if node.op == CALL_DELEGATE:
                 return self._add_lowered(node, in_body)
-            if node.op in (COND, MAP) and follows_flow:
-                return self._add_cond(node) if node.op == COND else self._add_map(node)
+            if node.op in (COND, MAP, SCAN) and follows_flow:
+                return self._add_cond(node) if node.op == COND else self._add_loop(node)
         except (AttributeError, IndexError, TypeError, ValueError) as error:
             raise TraceMismatchError(f"{node.name} has unexpected arguments") from error
+        if self._jumps is not None and is_unknown_construct(node):
+            raise UnknownConstructError(node)
         self._nodes.append(node)
         if in_body:
             self._keys[node] = segment_key(self._jumps_taken)
@@ -122,25 +141,44 @@ class _Unroller:
             results = self._add_body(when_false, f"{node.name}.false.", operands)
         self._connect(node, results)
 
-    def _add_map(self, node: Node) -> None:
-        body, mapped, shared = (value for _, value in node.args)
+    def _add_loop(self, node: Node) -> None:
+        """A `map` is a `scan` that carries nothing from one iteration to the next."""
+        body, *initial, sliced, shared = (value for _, value in node.args)
+        carried = self._add_carried(node, f"{node.name}.initial.", initial[0] if initial else ())
+        count = len(carried)
         iterations: list[tuple[Any, ...]] = []
         while not iterations or self._next_jump() <= 0:
             prefix = f"{node.name}.{len(iterations)}."
             rows = []
-            for position, whole in enumerate(mapped):
-                row = f"{prefix}row_{position}"
+            for position, whole in enumerate(sliced):
                 args = (("self", whole), ("dim", 0), ("index", len(iterations)))
-                self._add(
-                    make_node(row, "aten.select_copy.int", args, (row,), node.handle, node.metadata),
-                    in_body=True,
+                meta = body.tensors.get(body.inputs[count + position])
+                rows.append(
+                    self._add_step(node, f"{prefix}row_{position}", "aten.select_copy.int", args, meta)
                 )
-                if body.inputs[position] in body.tensors:
-                    self._tensors[row] = body.tensors[body.inputs[position]]
-                rows.append(Ref(row))
-            iterations.append(self._add_body(body, prefix, (*rows, *shared)))
-        for output, parts in zip(node.outputs, zip(*iterations, strict=True), strict=True):
+            results = self._add_body(body, prefix, (*carried, *rows, *shared))
+            carried = self._add_carried(node, prefix, results[:count])
+            iterations.append(results[count:])
+        for output, value in zip(node.outputs[:count], carried, strict=True):
+            self._nodes.append(make_node(output, GLUE, (("", value),), (output,), None, node.metadata))
+        for output, parts in zip(node.outputs[count:], zip(*iterations, strict=True), strict=True):
             self._nodes.append(make_node(output, STACK, (("", parts),), (output,), None, node.metadata))
+
+    def _add_carried(self, loop: Node, prefix: str, values: Sequence[Any]) -> list[Ref]:
+        """The program copies each carried value to a place of its own."""
+        return [
+            self._add_step(
+                loop, f"{prefix}carried_{n}", WRITE_BACK, (("", value),), self._tensors.get(loop.outputs[n])
+            )
+            for n, value in enumerate(values)
+        ]
+
+    def _add_step(self, loop: Node, name: str, op: str, args: Any, meta: TensorMeta | None) -> Ref:
+        """A node for an instruction that the emitter adds to run a loop."""
+        self._add(make_node(name, op, args, (name,), loop.handle, loop.metadata), in_body=True)
+        if meta is not None:
+            self._tensors[name] = meta
+        return Ref(name)
 
     def _add_lowered(self, node: Node, in_body: bool) -> None:
         lowered: LoweredModule = node.args[0][1]

@@ -15,7 +15,7 @@ from inspector.backends.portable import PORTABLE
 from inspector.backends.record import InnerEvent
 from inspector.errors import InspectorError
 from inspector.findings import Finding, remark
-from inspector.formats.etdump import KERNEL_PREFIX
+from inspector.formats.etdump import KERNEL_PREFIX, is_kernel_event
 from inspector.formats.files import Files
 from inspector.mapping.steps import DELEGATE_CALL
 from inspector.profile.events import DELEGATE, KERNEL, LOADING, Event
@@ -217,7 +217,7 @@ def _place_events(events: list[Event], known: MethodMap | None, instruction: int
     """The places of all the events of one instruction."""
     known = known or MethodMap()
     whole = known.places.get(instruction, Place())
-    kernel = next((event.name for event in events if event.name.startswith(KERNEL_PREFIX)), None)
+    kernel = next((event.name for event in events if is_kernel_event(event.name)), None)
     if any(event.kind == DELEGATE for event in events):
         authors = (author_of(InnerEvent(event.name), whole.backend).identifier for event in events)
         backend = next(filter(None, authors), UNKNOWN_BACKEND)

@@ -6,14 +6,14 @@ from collections.abc import Mapping
 
 from inspector.backends.portable import PORTABLE
 from inspector.errors import InspectorError
-from inspector.findings import FilePath, Finding, Quoted, remark
-from inspector.formats.etdump import INSTRUCTION_EVENTS, Block, Dump
+from inspector.findings import FilePath, Finding, remark
+from inspector.formats.etdump import INSTRUCTION_EVENTS, Block, Dump, kernel_base
 from inspector.formats.files import Files
 from inspector.formats.program import Plan, Program
 from inspector.mapping.method import Method
 from inspector.mapping.pairing.methods import check_program_ran, possible_methods
 from inspector.mapping.program_flow import event_name
-from inspector.mapping.steps import PRIMITIVE, kernel_base
+from inspector.mapping.steps import PRIMITIVE
 from inspector.profile.analysis import Analysis, MetadataParser
 from inspector.profile.clock import Clock
 from inspector.profile.places import MethodMap, map_method
@@ -37,7 +37,7 @@ def analyze(
     known = list(methods or (name for name, plan in plans.items() if plan.instructions))
     if method is not None and known and method not in known:
         raise InspectorError(f"There is no method {method!r}. The methods are: {', '.join(known)}.")
-    notes = [remark("quoted", text=Quoted(note)) for note in files.notes]
+    notes = list(files.notes)
     kernels: dict[str, dict[int, str]] = {}
 
     captured = {

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 
 from inspector.backends.portable import PORTABLE
-from inspector.formats.etdump import KERNEL_PREFIX
+from inspector.formats.etdump import KERNEL_PREFIX, is_kernel_event
 from inspector.mapping.steps import DELEGATE_CALL
 from inspector.profile.analysis import Analysis, Row
 from inspector.profile.events import KERNEL
@@ -59,7 +59,7 @@ def delegation(analysis: Analysis) -> list[Row]:
             if row["kind"] == KERNEL or row["pairing"]:
                 times[row["backend"], row["op"]] += row["self"]
                 typical[row["backend"], row["op"]] += row["typical"]
-            if row["name"].startswith(KERNEL_PREFIX):
+            if is_kernel_event(row["name"]):
                 kernels[row["backend"], row["op"]][row["name"].removeprefix(KERNEL_PREFIX)] = None
         nodes = _nodes_by_operator(analysis, method)
         delegated = any(backend != PORTABLE for backend, _ in nodes)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from inspector.backends.record import INTERVAL
-from inspector.formats.etdump import EXECUTE, INSTRUCTION_EVENTS, KERNEL_PREFIX
+from inspector.formats.etdump import EXECUTE, INSTRUCTION_EVENTS, is_kernel_event
 from inspector.mapping.steps import DELEGATE_CALL
 from inspector.profile.clock import Clock
 from inspector.profile.intervals import Indices, group_starts
@@ -73,7 +73,7 @@ def describe_events(timeline: Timeline, firsts: Indices, clock: Clock) -> list[E
             )
         )
     delegated = {(item.method, item.instruction) for item in found if item.name == DELEGATE_CALL}
-    named = {(item.method, item.instruction) for item in found if item.name.startswith(KERNEL_PREFIX)}
+    named = {(item.method, item.instruction) for item in found if is_kernel_event(item.name)}
 
     def kind(item: Event) -> str:
         place = (item.method, item.instruction)

@@ -14,7 +14,7 @@ import torch
 from inspector.findings import Finding, Quoted, remark
 from inspector.formats.stored import StoredTensor
 from inspector.formats.torch_file import Skipped
-from inspector.ir.control_flow import CALL_DELEGATE, COND, GRAD_MODE, MAP
+from inspector.ir.control_flow import CALL_DELEGATE, COND, GRAD_MODE, MAP, SCAN, is_unknown_construct
 from inspector.ir.graph import (
     ExportedGraph,
     Graph,
@@ -135,8 +135,10 @@ class Evaluator:
         return [_resolve(output, values) for output in graph.outputs]
 
     def _apply(self, node: Node, args: list[Any]) -> tuple[Any, ...]:
-        if node.op in (COND, MAP, CALL_DELEGATE, GRAD_MODE):
+        if node.op in (COND, MAP, SCAN, CALL_DELEGATE, GRAD_MODE):
             result: Any = self._apply_body(node, args)
+        elif is_unknown_construct(node):
+            raise _NotComputedError(Missing(remark("unknown_construct", op=node.op)))
         else:
             refuse_huge_result(node, args)
             result = self._call(node, args)
@@ -174,6 +176,14 @@ class Evaluator:
         if node.op == MAP:
             rows = [run(args[0], [*row, *args[2]]) for row in zip(*args[1], strict=True)]
             return [torch.stack(parts) for parts in zip(*rows, strict=True)]
+        if node.op == SCAN:
+            body, carried, scanned, shared = args
+            rows = []
+            for row in zip(*scanned, strict=True):
+                results = run(body, [*carried, *row, *shared])
+                carried, stacked = results[: len(carried)], results[len(carried) :]
+                rows.append(stacked)
+            return [*carried, *(torch.stack(parts) for parts in zip(*rows, strict=True))]
         if node.op == GRAD_MODE:
             return run(args[1], args[2:])
         lowered: LoweredModule = args[0]

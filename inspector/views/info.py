@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from inspector.formats.etdump import Dump
 from inspector.formats.files import Files
-from inspector.views.wording import counted
+from inspector.views.wording import Wording, counted
 from inspector_widgets.page import Page
 from inspector_widgets.sections import Notes, Text
 
@@ -15,7 +15,9 @@ def info_outline(files: Files) -> Page:
     for role, name in files.names():
         lines.append(f"{role:<16} {name}")
         lines += [f"{'':<17}{line}" for line in details.get((role.removeprefix("timing "), name), [])]
-    return Page("Files", sections=[Text(lines), Notes([*files.notes, *_missing(files)])])
+    return Page(
+        "Files", sections=[Text(lines), Notes([*map(Wording().sentence, files.notes), *_missing(files)])]
+    )
 
 
 def _details(files: Files) -> dict[tuple[str, str], list[str]]:

@@ -168,3 +168,32 @@ def test_expected_outputs_of_another_model_keep_a_healthy_run_from_matching(trac
     diff = load_bare(traced("twins"), program=bundle).diff()
     assert diff.verdict == "inconclusive"
     assert "and so does the recorded graph" in diff.summary
+
+
+def save_each(folder, suffix, save, tensors):
+    for number, tensor in enumerate(tensors):
+        save(folder / f"input_{number}{suffix}", tensor)
+
+
+FOUND = {
+    "npy": lambda folder, both: save_each(folder, ".npy", lambda path, t: np.save(path, t.numpy()), both),
+    "pt": lambda folder, both: save_each(folder, ".pt", lambda path, t: torch.save(t, path), both),
+    "raw": lambda folder, both: save_each(folder, ".bin", lambda path, t: t.numpy().tofile(path), both),
+    "extra key": lambda folder, both: torch.save(
+        {"labels": torch.ones(3), "x": both[0], "positions": both[1]}, folder / "inputs.pt"
+    ),
+    "list of runs": lambda folder, both: torch.save([(-both[0], both[1]), both], folder / "inputs.pt"),
+}
+
+
+@pytest.mark.parametrize("form", FOUND)
+def test_files_that_look_like_inputs_are_used(prompt, tmp_path, form):
+    FOUND[form](tmp_path, prompt[1])
+    diff = inspector.load(prompt[0], tmp_path).diff()
+    assert (diff.verdict, diff.notes) == ("match", [])
+
+
+def test_a_file_that_looks_like_inputs_and_does_not_fit_is_pointed_out(traced, tmp_path):
+    np.save(tmp_path / "input.npy", np.zeros((2, 8)))
+    (note,) = inspector.load(traced("twins"), tmp_path).diff().notes
+    assert "input.npy looks like inputs, and is not used: input x is float64[2, 8]" in note

@@ -1,9 +1,11 @@
 """Files as people bring them."""
 
+import gzip
 import io
 import os
 import shutil
 import zipfile
+from pathlib import Path
 
 import pytest
 import torch
@@ -113,3 +115,35 @@ def test_executorch_objects_load_directly(tmp_path):
     traced = trace(manager.buffer, [CapturedRun("forward", (x,))])
     diff = inspector.load(program=bundle, dump=traced.dump, debug_buffer=traced.debug_buffer).diff()
     assert (diff.verdict, list(diff.cases.status)) == ("match", ["pass"])
+
+
+@pytest.mark.parametrize("kind", ["tar", "gztar"])
+def test_a_tar_of_a_run_opens_by_name_and_in_a_folder(folder, tmp_path, kind):
+    packed = Path(shutil.make_archive(tmp_path / "sent" / "run", kind, folder))
+    assert inspector.load(packed).diff().verdict == inspector.load(packed.parent).diff().verdict == "match"
+    with pytest.raises(inspector.InspectorError, match="cut off or damaged"):
+        inspector.load(packed.read_bytes()[:4000])
+
+
+def test_files_that_are_compressed_one_by_one(folder, monkeypatch):
+    for name in NAMES:
+        (folder / f"{name}.gz").write_bytes(gzip.compress((folder / name).read_bytes()))
+    assert roles(inspector.load(folder))["dump"] == "run.etdp"
+    for name in NAMES:
+        (folder / name).unlink()
+    assert inspector.load(folder).diff().verdict == "match"
+    assert inspector.load(folder, debug_buffer=folder / "run.bin.gz").diff().verdict == "match"
+    monkeypatch.setattr(archive, "FREE_EXPANSION", 2**20)
+    with pytest.raises(inspector.InspectorError, match="past the limit"):
+        inspector.load(gzip.compress(bytes(2**24)))
+
+
+def test_a_named_file_that_is_not_used_is_pointed_out(folder):
+    (folder / "notes.txt").write_text("在蓝色的手机上运行。\n" * 50, "utf-8")
+    (folder / "other.dat").write_bytes(bytes(range(40)))
+    assert inspector.load(folder).diff().notes == []
+    notes = inspector.load(*folder.iterdir()).diff().notes
+    assert sorted(Path(note.partition(" is not used")[0]).name for note in notes) == [
+        "notes.txt",
+        "other.dat",
+    ]

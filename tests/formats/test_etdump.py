@@ -2,9 +2,11 @@ import struct
 
 import pytest
 
+import inspector
 from inspector.errors import InspectorError
 from inspector.formats.etdump import is_dump, read_dump
 from inspector.formats.source import open_source
+from inspector.views.wording import Wording
 from tests.support.dump_writer import (
     allocation,
     block,
@@ -75,7 +77,7 @@ def test_many_events_keep_their_blocks_and_order(monkeypatch):
 
 def test_zeros_after_the_end_are_fine_and_other_bytes_are_noted():
     assert read(DUMP + bytes(4096)).notes == ()
-    assert "4 bytes after the dump's end" in read(DUMP + b"more").notes[0]
+    assert "4 bytes after the dump's end" in Wording().sentence(read(DUMP + b"more").notes[0])
 
 
 def test_a_dump_without_its_size_opens():
@@ -91,7 +93,7 @@ def test_every_cut_is_called_a_cut():
 def test_a_newer_version_is_read_with_a_note():
     dump = read(write_dump([kernel_run([10])], version=3))
     assert (dump.version, dump.runs[0].instruction_trace()) == (3, [0])
-    assert "schema version 3" in dump.notes[0]
+    assert "schema version 3" in Wording().sentence(dump.notes[0])
 
 
 @pytest.mark.parametrize(("content", "cause"), [(b"", "is empty"), (b"PK\3\4" + bytes(40), "identifier")])
@@ -103,7 +105,7 @@ def test_other_files_are_refused(content, cause):
 
 def test_the_half_precision_sample_names_its_cause(samples):
     with pytest.raises(InspectorError, match=r"float16 or bfloat16.*inspector\.capture"):
-        read(samples / "half_precision/run.etdp")
+        inspector.load(samples / "half_precision")
 
 
 def test_blocks_that_share_their_events_cannot_multiply_them():

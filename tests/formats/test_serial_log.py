@@ -59,3 +59,15 @@ def test_lost_or_foreign_characters_are_named(damage):
 @pytest.mark.parametrize("content", [b"", b"just a note", DUMP, bytes(100_000)])
 def test_other_files_are_not_logs(content):
     assert not is_serial_log(open_source(content))
+
+
+@pytest.mark.parametrize("stamp", ["", "[ 12.345] ", "12:00:01.123 -> "])
+def test_a_line_may_be_wrapped_anywhere(stamp):
+    for width in range(20, 130):
+        pieces = [line[at : at + width] for line in LINES for at in range(0, len(line), width)]
+        assert contents("\r\n".join(stamp + each for each in pieces)) == [(DUMP, BUFFER)], width
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "gbk", "utf-16"])
+def test_a_log_that_is_mostly_chinese(encoding):
+    assert contents("\n".join(["正在加载模型，请稍候"] * 2000 + LINES).encode(encoding)) == [(DUMP, BUFFER)]  # noqa: RUF001

@@ -70,6 +70,7 @@ def test_a_command_gets_raw_inputs_and_returns_raw_outputs():
     assert torch.equal(echoed, subject("twins").inputs[0])
 
 
+@pytest.mark.slow
 def test_a_command_that_runs_the_real_runtime_returns_a_dump(tmp_path):
     script = tmp_path / "device.py"
     script.write_text(
@@ -113,3 +114,26 @@ def test_the_minimizer_traces_a_device_s_crash_to_the_operator():
     model = nn.Sequential(nn.ReLU(), nn.Tanh(), nn.ReLU())
     result = inspector.minimize(model, torch.rand(4), runner=["sh", "-c", script])
     assert result.culprits[["aten_nodes", "kind"]].values.tolist() == [[["tanh"], "crash"]]
+
+
+STEP = 0.0123457
+LEVELS = torch.tensor([-90.0, -7, 0, 12, 55, 101])
+
+
+@pytest.mark.parametrize(
+    ("expected", "error", "options", "status"),
+    [
+        (LEVELS * STEP, 2 * STEP, {}, "pass"),
+        (LEVELS * STEP, 4 * STEP, {}, "fail"),
+        (LEVELS * STEP, 0.4 * STEP, {}, "fail"),
+        (LEVELS * STEP, 2 * STEP, {"atol": 1e-3}, "fail"),
+        (LEVELS, 1.0, {}, "fail"),
+        (LEVELS / 7, 1 / 7, {}, "fail"),
+    ],
+)
+def test_only_a_quantized_output_may_be_off_by_a_few_steps(tmp_path, expected, error, options, status):
+    twins, actual = subject("twins"), expected + error * (torch.arange(6) == 3)
+    torch.save(twins.inputs, tmp_path / "input_0.pt")
+    torch.save((expected,), tmp_path / "output_ref_0.pt")
+    table = inspector.verify(twins.lowered.program, tmp_path, runner=lambda *_: [actual], **options)
+    assert list(table.status) == [status]

@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 import time
+from collections import OrderedDict
 
 import pytest
 import torch
@@ -146,7 +147,10 @@ def test_half_precision_gives_ordinary_files(tmp_path, dtype, backend):
     from inspector.lab.lower import Lowered
 
     torch.manual_seed(0)
-    model, runs = models.Block(), [(torch.randn(1, length, 16),) for length in (5, 3)]
+    # XNNPACK takes long to lower attention with a dynamic length.
+    small = nn.Sequential(OrderedDict(up=nn.Linear(16, 32), norm=nn.LayerNorm(32), down=nn.Linear(32, 4)))
+    model = models.Block() if backend == "portable" else small
+    runs = [(torch.randn(1, length, 16),) for length in (5, 3)]
     shapes = ({1: torch.export.Dim("length", max=8)},)
     inspector.capture(model, runs, partitioner=backend, dtype=dtype, dynamic_shapes=shapes, out=tmp_path)
     diff = inspector.load(tmp_path).diff()
@@ -195,6 +199,7 @@ def test_a_crash_and_a_hang_are_errors(call, kind):
     assert caught.value.kind == kind
 
 
+@pytest.mark.slow
 def test_a_bare_script_lowers_a_partly_delegated_int8_model_and_prints_only_its_own_words(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(

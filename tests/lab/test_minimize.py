@@ -1,4 +1,5 @@
 import json
+import linecache
 import re
 import subprocess
 import sys
@@ -43,6 +44,7 @@ def test_exposed_values_lead_to_two_independent_culprits(two_faults):
     torch.testing.assert_close(last.reference_outputs[0], last.reference_inputs[0].sigmoid())
 
 
+@pytest.mark.slow
 def test_the_reproduction_fails_without_this_project_and_passes_without_the_pass(two_faults, tmp_path):
     folder = two_faults[1] / "culprit_2"
     source = (folder / "reproduce.py").read_text()
@@ -183,3 +185,24 @@ def test_real_faults_are_found_from_the_record_alone(command, samples, tmp_path,
     assert [each["aten_nodes"] for each in document["culprits"]] == [truth["culprits"]]
     assert document["keep_off"] == ({"nodes": ["gelu"], "outcome": "pass"} if name == "gelu_tanh" else None)
     assert (tmp_path / "reproduce.py").exists()
+
+
+class Shifts(nn.Module):
+    def __init__(self):
+        super().__init__()
+        for name in ("count", "one", "two"):
+            self.register_buffer(name, torch.zeros(3))
+
+    def forward(self, x):
+        self.count.add_(1)
+        y = (x + self.two).sin()
+        self.two.copy_(self.one)
+        self.one.copy_(x)
+        return y * self.one
+
+
+@pytest.mark.skipif(not HAS_KNOWN_FAULTS, reason="this is a fault of ExecuTorch 1.5.1")
+def test_a_write_between_buffers_that_stops_lowering_is_named_and_not_the_arithmetic():
+    (culprit,) = inspector.minimize(Shifts(), torch.ones(3)).culprits.itertuples()
+    assert (culprit.op, culprit.kind) == ("aten.copy_", "lowering error")
+    assert "copy_(" in linecache.getline(__file__, int(culprit.source.rpartition(":")[2]))

@@ -2,10 +2,10 @@
 
 import base64
 
-import flatbuffers
 import numpy
 
 import inspector
+from inspector.formats.flatbuffer_writer import write_flatbuffer
 
 
 def event(name, start, end, instruction=None, *, delegate_id=None, metadata=None):
@@ -60,10 +60,7 @@ def delegate_run(events, start=1000, end=2000):
 
 
 def write_dump(blocks, version=None):
-    builder = flatbuffers.Builder(1024)
-    root = _write(builder, {0: version and ("Uint32", version), 1: list(blocks)})
-    builder.FinishSizePrefixed(root, b"ED00")
-    return bytes(builder.Output())
+    return write_flatbuffer({0: version and ("Uint32", version), 1: list(blocks)}, b"ED00", size_first=True)
 
 
 def profile_of(blocks, **options):
@@ -72,11 +69,9 @@ def profile_of(blocks, **options):
 
 def write_bundle(program, data, sizes):
     """A bundled program whose one case has one float32 input."""
-    builder = flatbuffers.Builder(1024)
     tensor = {0: ("Int8", 6), 1: numpy.array(sizes, "<i4"), 2: data, 3: bytes(range(len(sizes)))}
     suite = {0: "forward", 1: [{0: [{0: ("Uint8", 1), 1: tensor}]}]}
-    builder.Finish(_write(builder, {0: ("Uint32", 2), 1: [suite], 2: program}), b"BP08")
-    return bytes(builder.Output())
+    return write_flatbuffer({0: ("Uint32", 2), 1: [suite], 2: program}, b"BP08")
 
 
 def serial_lines(dump, debug_buffer=None):
@@ -87,28 +82,3 @@ def serial_lines(dump, debug_buffer=None):
             lines.append(f"# Writing {name} [base64]")
             lines.append(f'echo "{base64.b64encode(content).decode()}" | base64 -d >{name}')
     return [*lines, "#[END]", "Program complete, exiting."]
-
-
-def _write(builder, value):
-    """A dictionary is a table by slot, a list a vector of tables, a tuple a typed scalar."""
-    if isinstance(value, str):
-        return builder.CreateString(value)
-    if isinstance(value, bytes):
-        return builder.CreateByteVector(value)
-    if isinstance(value, numpy.ndarray):
-        return builder.CreateNumpyVector(value)
-    if isinstance(value, list):
-        items = [_write(builder, item) for item in value]
-        builder.StartVector(4, len(items), 4)
-        for item in reversed(items):
-            builder.PrependUOffsetTRelative(item)
-        return builder.EndVector()
-    fields = {
-        slot: item if isinstance(item, tuple) else ("UOffsetTRelative", _write(builder, item))
-        for slot, item in value.items()
-        if item is not None
-    }
-    builder.StartObject(max(value) + 1)
-    for slot, (kind, item) in fields.items():
-        getattr(builder, f"Prepend{kind}Slot")(slot, item, None)
-    return builder.EndObject()

@@ -17,6 +17,8 @@ def quantizer(*, is_dynamic: bool) -> Any:
 
     config = xnnpack.get_symmetric_quantization_config(is_per_channel=True, is_dynamic=is_dynamic)
     made = xnnpack.XNNPACKQuantizer().set_global(config)
+    # The patterns for quantization-aware training take seconds to build, and match nothing after training.
+    made.SUPPORTED_PATTERNS = [each for each in made.SUPPORTED_PATTERNS if not each.is_qat]
     made.transform_for_annotation = _sparing_integers(made.transform_for_annotation)
     return made
 

@@ -16,7 +16,7 @@ from torch.utils import _pytree as pytree
 from inspector.diff.options import matches
 from inspector.ir.graph import Graph, Node, Ref, TensorMeta, TorchConstant, make_node
 from inspector.ir.origin import Origin, Origins
-from inspector.lab.minimizer.rebuild import PROVENANCE, Builder, copied, root_name
+from inspector.lab.minimizer.rebuild import PROVENANCE, Builder, copied, origin_metadata, root_name
 from inspector.lab.minimizer.subjects import Label, Subject
 from inspector.numerics.families import Family, family_of
 from inspector.numerics.ties import picks_positions
@@ -126,11 +126,7 @@ class Dissection:
                 [""] * len(node.args),
             )
         args = [*zip(names, node.args, strict=False), *node.kwargs.items()]
-        modules = node.meta.get("nn_module_stack") or {}
-        metadata = {
-            "stack_trace": node.meta.get("stack_trace") or "",
-            "nn_module_stack": "".join(f"{path},{path},{kind}" for path, kind in list(modules.values())[-1:]),
-        }
+        metadata = origin_metadata(node)
         return make_node(
             node.name, op, tuple((k, self._argument(v)) for k, v in args), outputs, None, metadata
         )

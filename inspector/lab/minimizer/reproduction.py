@@ -77,12 +77,15 @@ def reproduction(bench: Bench, trial: Trial, culprit: dict[str, Any], recipe: Re
     if trial.content is not None:
         contents["minimal.pte"] = trial.content
         contents["minimal.bpte"] = bundled(trial.content, [Case(method, 0, inputs, expected, "")])
+    if trial.data:
+        contents["minimal.ptd"] = trial.data[0]
     if subgraph.device_outputs is not None:
         contents["output_device_0.pt"] = saved(tuple(subgraph.device_outputs))
     template = resources.files(__package__).joinpath("reproduce.py.jinja").read_text()
     script = jinja2.Template(template, trim_blocks=True, keep_trailing_newline=True).render(
         kind=trial.kind,
         recipe=recipe,
+        has_data=bool(trial.data),
         method=repr(method),
         limits=Speller().spell(_limits(bench, trial)),
         timeout=bench.device.timeout,

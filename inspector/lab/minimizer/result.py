@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from inspector.api.result import ResultWithJson
 from inspector.api.tables import data_frame
-from inspector.findings import Cause, Quoted, doubt, fault, place, ranked, remark, verdict_of
+from inspector.findings import Cause, FilePath, Quoted, doubt, fault, place, ranked, remark, verdict_of
 from inspector.ir.origin import common_module
+from inspector.lab.minimizer.buffer_writes import located_writes
 from inspector.lab.minimizer.dissection import Dissection, Unit
 from inspector.lab.minimizer.reproduction import NAMES, Recipe, reproduction
 from inspector.lab.minimizer.search import Search
@@ -139,7 +140,13 @@ class Minimized(ResultWithJson[None]):
     @property
     def nodes_to_keep_off(self) -> list[str]:
         """For `inspector.keep_off`."""
-        nodes = [node for trial in self._search.culprits for unit in trial.units for node in unit.operators]
+        nodes = [
+            node
+            for trial in self._search.culprits
+            if not trial.writes
+            for unit in trial.units
+            for node in unit.operators
+        ]
         return list(dict.fromkeys(self._search.dissection.label(node).root for node in nodes))
 
     @property
@@ -151,6 +158,12 @@ class Minimized(ResultWithJson[None]):
     def save(self, out: str | os.PathLike[str]) -> Path:
         """Writes the first culprit's reproduction, and further ones to the subfolders `culprit_N`."""
         folder, contents = reproduction_folder(out), dict[str, bytes]()
+        if not self._found and folder.has_contents():
+            kept = remark("reproduction_kept", folder=FilePath(str(folder.path)))
+            self._findings = ranked([*self._findings, kept])
+            self._remarks = ranked([*self._remarks, kept])
+            self.notes = list(map(_IN_PYTHON.sentence, self._remarks))
+            return folder.path
         with quietly(), explained("Writing the reproduction"):
             for index, (trial, row) in enumerate(zip(self._found, self._culprit_rows(), strict=True)):
                 files = reproduction(self._search.bench, trial, row, self._recipe)
@@ -184,10 +197,12 @@ class Minimized(ResultWithJson[None]):
     def _culprit_rows(self, audience: Audience = _IN_PYTHON) -> list[dict[str, Any]]:
         search = self._search
         return [
-            audience.row(located(search.dissection, trial.units))
+            audience.row(
+                located_writes(trial.writes) if trial.writes else located(search.dissection, trial.units)
+            )
             | {"method": search.dissection.subject.method, "run": self._run}
             | {"kind": trial.kind, "message": audience.paragraph(trial.findings) or "", **_error(trial)}
-            | {"minimal": trial is not search.best and not trial.is_as_exported}
+            | {"minimal": trial is not search.best and (not trial.is_as_exported or bool(trial.writes))}
             for trial in self._found
         ]
 

@@ -8,15 +8,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from torch.export import ExportedProgram
 
 from inspector.errors import InspectorError
 from inspector.findings import Finding, doubt, remark
 from inspector.lab.isolation import RunError
 from inspector.lab.keep_off import keep_off
+from inspector.lab.minimizer.buffer_writes import failing_writes
 from inspector.lab.minimizer.dissection import Cut, Dissection, Unit
 from inspector.lab.minimizer.output_checker import CheckedOutput
 from inspector.lab.minimizer.strategies import STRATEGIES
-from inspector.lab.minimizer.trials import NOT_TRIED, PASS, WRONG, Bench, Subgraph, Trial
+from inspector.lab.minimizer.trials import LOWERING_ERROR, NOT_TRIED, PASS, WRONG, Bench, Subgraph, Trial
 from inspector.numerics.metrics import compare
 from inspector.numerics.ties import picks_positions
 
@@ -83,7 +85,7 @@ class Search:
         if trial.failed and self.settings.on_failure:
             self.settings.on_failure(self.bench.subgraph(trial))
         if not trial.failed:
-            trial.program = trial.content = None
+            trial.program, trial.content, trial.data = None, None, []
         return trial if exposed else self._trials.setdefault(units, trial)
 
     def _shrink(self, start: Trial) -> None:
@@ -169,7 +171,25 @@ class Search:
             trial = self.bench.as_exported("as exported")
             if trial.failed:
                 self.culprits.append(trial)
-                self.findings.append(remark("fails_only_as_exported"))
+                self._explain_as_exported(trial)
+
+    def _explain_as_exported(self, trial: Trial) -> None:
+        exported = self.dissection.subject.exported
+
+        def fails_to_lower(program: ExportedProgram) -> bool:
+            return self.bench.lowering_trial("fewer writes", program).failed
+
+        if trial.kind == LOWERING_ERROR:
+            trial.writes = failing_writes(exported, fails_to_lower)
+        if trial.writes:
+            self.findings.append(remark("write_stops_lowering", names=tuple(n.name for n in trial.writes)))
+            return
+        differences = {
+            "dynamic sizes": exported.range_constraints,
+            "mutable buffers": self.dissection.is_stateful,
+        }
+        suspects = tuple(name for name, present in differences.items() if present)
+        self.findings.append(remark("fails_only_as_exported", suspects=suspects))
 
     def _can_run_as_exported(self) -> bool:
         dissection = self.dissection

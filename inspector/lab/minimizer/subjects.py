@@ -19,14 +19,15 @@ from inspector.backends import backend_of
 from inspector.backends.portable import PORTABLE
 from inspector.diff.input_sources import bound, samples_of
 from inspector.errors import InspectorError
-from inspector.findings import FilePath, remark
-from inspector.ir.control_flow import CALL_DELEGATE, COND, GRAD_MODE, MAP
+from inspector.findings import FilePath, Quoted, place, remark
+from inspector.ir.control_flow import CALL_DELEGATE, COND, GRAD_MODE, MAP, SCAN
 from inspector.ir.graph import ExportedGraph, Node, Ref, make_node
 from inspector.ir.origin import Origin, Origins
 from inspector.lab.calls import leaves_of
+from inspector.lab.minimizer.buffer_writes import failing_writes, located_writes
 from inspector.lab.minimizer.rebuild import Builder, lineage, root_name
 from inspector.lab.model_files import is_offered_as_exported, load_exported
-from inspector.lab.prepare import explained, prepare
+from inspector.lab.prepare import explained, prepare, summary
 from inspector.replay.calls import Call, GraphSignatures, read_calls
 from inspector.replay.evaluate import Missing, weight_lookup
 from inspector.replay.operators import find_operator
@@ -91,8 +92,7 @@ def _subject(
 ) -> Subject:
     if not any(map(_needs_functionalizing, program.graph.nodes)):
         return Subject(method, program, program, inputs, labels)
-    with explained("Making the graph functional"), torch.no_grad():
-        functional = program.run_decompositions({})
+    functional = _functional(program)
     known = {(len(lineage(node)), root_name(node), node.name) for node in program.graph.nodes}
     renamed = {}
     for node in functional.graph.nodes:
@@ -101,6 +101,32 @@ def _subject(
         parent = next((name for depth, name in enumerate(line) if (depth, line[0], name) in known), None)
         renamed[node.name] = labels.get(parent or "", Label(node.name, root_name(node)))
     return Subject(method, program, functional, inputs, renamed)
+
+
+def _functional(program: ExportedProgram) -> ExportedProgram:
+    def decomposed(given: ExportedProgram) -> ExportedProgram:
+        with explained("Making the graph functional"), torch.no_grad():
+            functional: ExportedProgram = given.run_decompositions({})
+        return functional
+
+    def fails(given: ExportedProgram) -> bool:
+        try:
+            decomposed(given)
+        except InspectorError:
+            return True
+        return False
+
+    try:
+        return decomposed(program)
+    except InspectorError as error:
+        if writes := failing_writes(program, fails):
+            write = located_writes(writes)
+            at, reason = (
+                place(write["module"], write["op"], write["source"]),
+                summary(error.__cause__ or error),
+            )
+            raise InspectorError(remark("write_stops_export", place=at, reason=Quoted(reason))) from error
+        raise
 
 
 def _needs_functionalizing(node: torch.fx.Node) -> bool:
@@ -195,7 +221,7 @@ def _recorded_target(node: Node) -> Any:
         raise InspectorError(
             "The graph calls a module that was lowered before. Pass that module's own model."
         )
-    if node.op not in (COND, MAP, GRAD_MODE):
+    if node.op not in (COND, MAP, SCAN, GRAD_MODE):
         # This refuses every operator that a file may not name.
         function = find_operator(node.op, {})
         if node.op not in QUANTIZE_OPS and not node.op.startswith("aten."):

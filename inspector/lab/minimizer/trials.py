@@ -15,7 +15,7 @@ from inspector.errors import InspectorError
 from inspector.findings import Finding, Quoted, remark
 from inspector.formats.captured_runs import CapturedRun
 from inspector.lab.isolation import RunError
-from inspector.lab.lower import Lowering
+from inspector.lab.lower import Lowering, data_files
 from inspector.lab.minimizer.dissection import Cut, Unit
 from inspector.lab.minimizer.output_checker import CheckedOutput, OutputChecker
 from inspector.lab.prepare import summary, with_own_tensors
@@ -55,6 +55,10 @@ class Trial:
     checker: OutputChecker | None = None
     program: ExportedProgram | None = None
     content: bytes | None = None
+    # The program's `.ptd`, if its weights live outside it.
+    data: list[bytes] = field(default_factory=list)
+    # The writes to buffers without which a program that fails as exported can be lowered.
+    writes: list[torch.fx.Node] = field(default_factory=list)
     inputs: list[Any] = field(default_factory=list)
     outputs: dict[str, Any] | None = None
 
@@ -117,6 +121,19 @@ class Bench:
         trial.program = dissection.subject.exported
         return self._finish(trial, lowering or self.lowering)
 
+    def lowering_trial(self, purpose: str, program: ExportedProgram) -> Trial:
+        """Passes if the program can be lowered, whatever it computes."""
+        subject, start = self.checker.dissection.subject, time.perf_counter()
+        trial = Trial(purpose, (), Cut([], [], []), PASS, program=program, inputs=subject.inputs)
+        try:
+            self.run(trial, self.lowering)
+        except RunError as error:
+            if error.kind == LOWERING_ERROR:
+                trial.kind, trial.findings = error.kind, (remark("quoted", text=Quoted(str(error))),)
+        trial.seconds = time.perf_counter() - start
+        self.on_trial(trial)
+        return trial
+
     def _compute_earlier(self, trial: Trial) -> bool:
         dissection = self.checker.dissection
         missing = {name for name in trial.cut.inputs if name in dissection.graph.producers} - set(
@@ -157,12 +174,9 @@ class Bench:
             raise InspectorError(
                 f"lower= returned a {type(result).__name__}. Return a program manager, or a .pte's bytes."
             )
-        if getattr(result, "_tensor_data", None):
-            raise InspectorError(
-                "The lowered program keeps its weights in a .ptd. Minimize without external constants."
-            )
+        trial.data = list(data_files(result).values())
         trial.content = bytes(content)
-        return self.device.run(trial.content, [CapturedRun(method, tuple(trial.inputs))])[0]
+        return self.device.run(trial.content, [CapturedRun(method, tuple(trial.inputs))], trial.data)[0]
 
     def _judge(self, trial: Trial, outputs: Sequence[Any]) -> None:
         names, values = trial.cut.outputs, self.checker.dissection.values

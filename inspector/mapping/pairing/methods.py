@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from inspector.errors import InspectorError
-from inspector.formats.etdump import Block, Dump
+from inspector.formats.etdump import Block, Dump, kernel_base
 from inspector.formats.etrecord import Record
 from inspector.formats.program import Program
-from inspector.ir.control_flow import COND, MAP
+from inspector.ir.control_flow import holds_graph
 from inspector.mapping.method import Method
 from inspector.mapping.pairing.run import pair_run
 from inspector.mapping.program_flow import event_name
-from inspector.mapping.steps import DELEGATE_CALL, PRIMITIVE, kernel_base
+from inspector.mapping.steps import DELEGATE_CALL, PRIMITIVE
 
 _RUNS_LOOKED_AT = 16
 _REMEDY = "Pass the record that was written with the .pte that ran."
@@ -66,7 +66,7 @@ def _conflict(block: Block, method: Method) -> str | None:
 
 def _has_handleless_instructions(method: Method) -> bool:
     nodes = method.program.graph.nodes
-    return bool(method.program.mutations) or any(n.op in (COND, MAP) or n.handle is None for n in nodes)
+    return bool(method.program.mutations) or any(holds_graph(n) or n.handle is None for n in nodes)
 
 
 def check_program(record: Record, program: Program) -> None:

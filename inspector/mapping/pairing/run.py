@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from inspector.errors import InspectorError
+from inspector.findings import FilePath, place, remark
 from inspector.formats.etdump import Block, DebugEvent
 from inspector.ir.graph import ExportedGraph
 from inspector.mapping.method import Method
@@ -17,7 +18,7 @@ from inspector.mapping.pairing.ledger import Ledger, tensors_of
 from inspector.mapping.pairing.outputs import pair_outputs
 from inspector.mapping.placement import Placement
 from inspector.mapping.steps import JUMP, make_steps
-from inspector.mapping.unroll import TraceMismatchError, unroll
+from inspector.mapping.unroll import TraceMismatchError, UnknownConstructError, unroll
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +68,12 @@ class _Pairer:
         jumps = [after - at for at, after in pairwise([*order, 2**31]) if names.get(at) == JUMP]
         try:
             unrolled = unroll(method.program, method.maps, jumps if names else None)
+        except UnknownConstructError as error:
+            origin, construct = method.origins[error.node], remark("unknown_construct", op=error.node.op)
+            at, record = place(origin.module, error.node.name, origin.source), FilePath(method.record.name)
+            raise InspectorError(
+                remark("unknown_construct_ran", record=record, construct=construct, place=at)
+            ) from None
         except TraceMismatchError as error:
             raise InspectorError(
                 f"{method.record.name} is damaged: {error}. Write the record again."

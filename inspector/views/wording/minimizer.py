@@ -12,8 +12,13 @@ TEMPLATES = {
     "hidden_at_outputs": "At the model's outputs this fault is smaller than rounding could be",
     "exposing_changed_result": "Exposing inner values changed the final result by {error:~}, more than "
     "rounding explains: it may have undone a fusion, so those values are not the ones of your program",
-    "fails_only_as_exported": "The program fails as it was exported, but not with fixed sizes and buffers as "
-    "inputs. The fault lies in dynamic sizes or in a buffer's initial value, and cannot be shrunk",
+    "fails_only_as_exported": "The program fails as it was exported, and passes with fixed sizes and with "
+    "its buffers as inputs, so it cannot be shrunk and no single node is to blame. What differs: {suspects}",
+    "write_stops_lowering": "Lowering works once the writes to buffers are left out, and fails again with "
+    "only {names} put back",
+    "write_stops_export": "PyTorch cannot make the graph functional with the write to a buffer at {place}, "
+    "and can with the writes left out. Change that line. The error was {reason}",
+    "reproduction_kept": "Nothing was found, so the reproduction of an earlier search in {folder} was kept",
     "partly_searched": "Only {count:,} of {total:,} nodes were searched",
     "random_nodes_skipped": "Random nodes were left out: {names}",
     "interrupted": "The search was interrupted. This is the best so far",
