@@ -15,11 +15,12 @@ if TYPE_CHECKING:
     from inspector.api.run import Run
     from inspector.api.stages import Stages
     from inspector.errors import InspectorError
-    from inspector.lab.bundle import bundle, verify
+    from inspector.lab.bundle import bundle
     from inspector.lab.capture import capture
     from inspector.lab.keep_off import keep_off
     from inspector.lab.minimizer.minimize import minimize
     from inspector.lab.minimizer.result import Minimized
+    from inspector.lab.verify import verify
 
 __all__ = [
     "Comparison",
@@ -52,7 +53,7 @@ _MODULES = {
     "Stages": "api.stages",
     "capture": "lab.capture",
     "bundle": "lab.bundle",
-    "verify": "lab.bundle",
+    "verify": "lab.verify",
     "minimize": "lab.minimizer.minimize",
     "Minimized": "lab.minimizer.result",
     "keep_off": "lab.keep_off",

@@ -36,8 +36,8 @@ def verify(files: tuple[str, ...], **given: Any) -> None:
 
     This runs the program, so pass only one that you trust.
     """
-    from inspector.lab.bundle import verified
     from inspector.lab.runners import Device
+    from inspector.lab.verify import verified
 
     import_modules(given["modules"])
     options = Options(**{name: given[name] for name in ("rtol", "atol") if given[name] is not None})

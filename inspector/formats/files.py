@@ -106,7 +106,7 @@ class Files:
 
     def _unused_buffers(self) -> list[Finding]:
         """A named file of no known format is taken for a debug buffer, and need not be one."""
-        if len(self.traced_dumps) != 1 or len(self.named_buffers) < 2:
+        if len(self.traced_dumps) > 1 or (self.traced_dumps and len(self.named_buffers) < 2):
             return []
         unused = (each for each in self.named_buffers if each is not self.debug_buffer)
         return [file_note("unused_buffer", each.name) for each in unused]

@@ -87,7 +87,7 @@ def files_in_folder(folder: Path, depth: int = 0) -> list[tuple[Source, str]]:
         raise InspectorError(f"{folder} cannot be listed: {error.strerror}. Check its rights.") from None
     readable = {path.name: path for path in entries if path.is_file() and os.access(path, os.R_OK)}
     sources = (open_source(readable[name]) for name in _without_packed_copies(readable))
-    # A mapping holds a file descriptor, so files of other kinds are let go at once.
+    # Each mapped file holds a file descriptor, so unrelated files are closed at once.
     found = list(_relevant(sources))
     if any(kind in EXECUTORCH_KINDS for _, kind in found) or depth >= _MAX_FOLDER_DEPTH:
         return found

@@ -104,7 +104,7 @@ def time_runs(program: Path, runs: Sequence[CapturedRun], count: int, data: Path
     try:
         return execute(program, [*runs] * repeats, 0, data).dump if repeats > 1 else once
     except RuntimeError:
-        # A model that counts its steps runs out of cache.
+        # A model that advances its own position overflows its cache when the runs are repeated.
         return once
 
 
@@ -128,7 +128,7 @@ def execute(
 
 
 def laid_out(plan: Plan, ids: Sequence[int], values: Sequence[Any]) -> tuple[Any, ...]:
-    """Copies in the dim order that the plan has for these values: the runtime takes bytes as they lie."""
+    """Copies in the dim order that the plan has for these values: the runtime ignores strides."""
 
     def copy(value: Any, planned: Any) -> Any:
         if not isinstance(value, torch.Tensor):

@@ -1,4 +1,4 @@
-"""Keeps what torch, torchao and ExecuTorch say about themselves off the user's screen."""
+"""Hides the warnings and log messages of torch, torchao and ExecuTorch."""
 
 from __future__ import annotations
 

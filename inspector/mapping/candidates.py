@@ -61,7 +61,7 @@ class Candidates:
             return True
         metas = [self.graph.tensors.get(value) for value in node.outputs]
         return len(metas) == len(step.logged) and all(
-            # Statistics that inference leaves empty are described in various ways.
+            # A norm's mean and variance are empty in inference, whatever shape the graph gives them.
             meta is not None and (meta.admits(*logged) or (index > 0 and 0 in logged[1]))
             for index, (meta, logged) in enumerate(zip(metas, step.logged, strict=True))
         )

@@ -44,7 +44,7 @@ class InstructionInfo:
 
 
 def static_placement(method: Method, kernel_names: Mapping[int, str] | None = None) -> Placement:
-    """Places the nodes with no run to go by. A program, or a dump's kernel names, make that sharper."""
+    """Places the nodes without a run. The program, or a dump's kernel names, leave fewer guesses."""
     flow = method.flow
     names = flow.names if flow else kernel_names or {}
     order = list(flow.names if flow else method.maps.handles)

@@ -1,4 +1,4 @@
-"""Finds instructions from any end of the map."""
+"""Looks up instructions by number, handle, node, module or source line."""
 
 from __future__ import annotations
 

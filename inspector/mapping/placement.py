@@ -92,7 +92,7 @@ class Placement:
             return free
         options = self.candidates.options
         if self._in_graph_order:
-            # Only partitioning reorders a graph. A node that may vanish yields to one that cannot wait.
+            # Only partitioning reorders a graph. A node with no later step to go to comes first.
             urgent = [n for n in free if n in self.candidates.required and options[n][-1] == position]
             return (urgent or free)[:1]
         ready = self._narrow_by_program(position, [node for node in free if self._is_ready(node)] or free)
@@ -151,7 +151,7 @@ class Placement:
         return sorted(members, key=self.graph.order.__getitem__)
 
     def _choices(self, position: int, nodes: list[Node], count: int) -> Iterator[list[Node]]:
-        """The ways to take, of one handle's nodes, as many as the delegate lists."""
+        """The subsets of one handle's nodes that have as many members as the delegate lists."""
         weight = {node: handle_count(self.graph, node, self.returned) for node in nodes}
         candidates = self.candidates
         due = [n for n in nodes if n in candidates.required and candidates.options[n][-1] <= position]

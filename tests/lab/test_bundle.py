@@ -124,7 +124,8 @@ LEVELS = torch.tensor([-90.0, -7, 0, 12, 55, 101])
     ("expected", "error", "options", "status"),
     [
         (LEVELS * STEP, 2 * STEP, {}, "pass"),
-        (LEVELS * STEP, 4 * STEP, {}, "fail"),
+        (LEVELS * STEP, 4 * STEP, {}, "unchecked"),
+        (LEVELS * STEP, 9 * STEP, {}, "fail"),
         (LEVELS * STEP, 0.4 * STEP, {}, "fail"),
         (LEVELS * STEP, 2 * STEP, {"atol": 1e-3}, "fail"),
         (LEVELS, 1.0, {}, "fail"),

@@ -200,7 +200,7 @@ class Dissection:
         nodes = sorted(members, key=self.graph.order.__getitem__)
         made = {value for node in nodes for value in node.outputs}
         read = dict.fromkeys(value for node in nodes for value in node.inputs)
-        # What follows a choice among equals can only be judged where the choice is seen.
+        # `topk` and the like may break ties either way, so their results are always exposed.
         shown = {*exposed, *(unit for unit in units if any(map(picks_positions, unit.operators)))}
         wanted = {
             value for unit in self.units if unit not in units for node in unit.nodes for value in node.inputs

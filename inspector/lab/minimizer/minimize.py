@@ -1,4 +1,4 @@
-"""The way in to the minimizer."""
+"""`inspector.minimize`: checks the options and searches each run."""
 
 from __future__ import annotations
 

@@ -201,7 +201,7 @@ class Search:
         return dissection.is_fresh and len(self.units) == len(dissection.units) and not has_choices
 
     def _check_that_anything_runs(self) -> None:
-        """A broken pass or an absent device fails every subgraph, and would convict the first node."""
+        """A broken pass or an absent device fails every subgraph, so the first node would be blamed."""
         blamed = {node.base_op for unit in self.culprits[0].units for node in unit.operators}
         inputs = (torch.ones(1, 4),)
         program = torch.export.export(torch.nn.Tanh() if "relu" in blamed else torch.nn.ReLU(), inputs)

@@ -82,7 +82,7 @@ class Speller:
         return f"{self.spell(function)}({', '.join(spelled)})"
 
     def _instance(self, value: Any) -> str:
-        """By its constructor, where its attributes tell the arguments and these give an equal object."""
+        """Writes a constructor call, if the object's attributes as arguments give an equal object."""
         kind = type(value)
         with contextlib.suppress(TypeError, ValueError, AttributeError):
             keywords = dict(_constructor_arguments(value))

@@ -152,7 +152,7 @@ def _recorded_calls(run: Run, inputs: Any) -> list[Call]:
 
 
 def _first_graph(run: Run, method: str) -> ExportedGraph:
-    """Before any pass, since the passes are among the suspects."""
+    """The earliest recorded graph, since any pass after it may be the fault."""
     return view_of(run).subject.record.graph(
         next(iter(view_of(run).subject.record.stage_names(method).values()))
     )

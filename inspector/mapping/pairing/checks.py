@@ -27,13 +27,13 @@ class Logged:
     doubt: Finding | None = None
     # The backend's name for a tensor from inside a partition.
     identifier: str | None = None
-    # Results whose values structure cannot tell apart, this one included.
+    # Results that the graph's structure cannot tell apart, this one included.
     rivals: list[Logged] = field(default_factory=list, repr=False)
     # Its place in the run's execution order.
     order: int = 0
 
     def trade_places(self, other: Logged) -> None:
-        """Each keeps its value, and takes the other's tensor with all that says where that was logged."""
+        """Swaps the two logged tensors, with their places in the run. The graph values stay."""
         for name in ("tensor", "instruction", "output", "order"):
             mine, theirs = getattr(self, name), getattr(other, name)
             setattr(self, name, theirs)

@@ -11,7 +11,7 @@ from inspector.mapping.program_flow import CALLER
 
 
 def settle_lookalikes(placement: Placement, position: int, results: list[Logged]) -> None:
-    """The program's value ids decide. Without them the handle list does, but not within one handle."""
+    """Uses the program's data flow, or else the order of the handles. Outputs of one handle stay open."""
     alike: dict[object, list[Logged]] = defaultdict(list)
     for result in results:
         if result.value is not None:

@@ -14,7 +14,7 @@ from inspector.mapping.pairing.methods import check_program_ran, possible_method
 def methods_of_runs(
     files: Files, dump: Dump, methods: Mapping[str, Method], named: str | Sequence[str] | None = None
 ) -> list[Method]:
-    """`named` is one method, which settles every doubt that includes it, or the method of each run."""
+    """`named` lists each run's method, or is one method, which is chosen for every run that it fits."""
     names = [named] if isinstance(named, str) else list(named or ())
     for name in names:
         if name not in methods:

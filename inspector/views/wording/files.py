@@ -16,7 +16,7 @@ TEMPLATES = {
     "repaired_dump": "{file} was repaired from the program. The runtime corrupts a dump when it logs a dtype "
     "such as float16",
     "unused_file": "{file} is not used: it is no record, dump, debug buffer, program or file of tensors",
-    "unused_buffer": "{file} is not used: it is of no known format, and is not the dump's debug buffer",
+    "unused_buffer": "{file} is not used: it is of no known format, and no dump has it as its debug buffer",
     "unused_inputs": "{file} looks like inputs, and is not used: {reason}",
     "overridden_inputs": "{file} is not used, because {--inputs|inputs=} gives the inputs",
     "output_without_input": "{file} is not used: no input_N.pt has its number",
