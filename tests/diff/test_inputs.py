@@ -51,7 +51,7 @@ def test_with_no_inputs_at_all_the_rest_is_still_checked(traced):
     record = edited_record(subject("twins").lowered.record, dict.fromkeys(members))
     diff = load_bare(traced("twins"), record=record).diff()
     assert (diff.verdict, diff.checked, diff.total) == ("inconclusive", 9, 10)
-    assert "pass --inputs" in diff.summary
+    assert "pass inputs=" in diff.summary
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
