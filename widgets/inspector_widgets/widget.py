@@ -15,7 +15,7 @@ from inspector_widgets.page import Json, Page, TensorDetails, opening_row
 from inspector_widgets.payload import pack, page_document, parts_of
 from inspector_widgets.summary import summary_html
 
-_FOCUS_KINDS = ("edge_node", "aten_node", "module", "source")
+_TARGET_KINDS = ("edge_node", "aten_node", "module", "source")
 
 
 class _RowNumber(traitlets.Int[int | None, int | None]):
@@ -27,20 +27,10 @@ class _RowNumber(traitlets.Int[int | None, int | None]):
         return number
 
 
-class _Focus(traitlets.Dict[str, str]):
-    def validate(self, obj: Any, value: Any) -> dict[str, str]:
-        fits = isinstance(value, dict) and len(value) <= 1 and set(value) <= set(_FOCUS_KINDS)
-        if fits and all(isinstance(name, str) for name in value.values()):
-            return dict(value)
-        raise traitlets.TraitError(
-            f"{value!r} is no focus. Give one name, by one of: {', '.join(_FOCUS_KINDS)}."
-        )
-
-
 class Explorer(anywidget.AnyWidget):
     """Linked views of one run. Read, set or observe what is selected.
 
-    `selection` is the row's number. `focus` is empty, or names the node, module or line that was selected,
+    `selection` is the row's number. `target` is empty, or names the node, module or line that was selected,
     as in `{"module": "blocks.1"}`. The row is then the worst one that computes it.
     """
 
@@ -50,7 +40,7 @@ class Explorer(anywidget.AnyWidget):
     _version = traitlets.Unicode().tag(sync=True)
     _static_class = traitlets.Unicode().tag(sync=True)
     selection = _RowNumber(None, allow_none=True).tag(sync=True)
-    focus = _Focus().tag(sync=True)
+    target = traitlets.Dict(value_trait=traitlets.Unicode()).tag(sync=True)
 
     def __init__(self, page: Page, details: TensorDetails | None = None) -> None:
         self._page = page
@@ -60,6 +50,13 @@ class Explorer(anywidget.AnyWidget):
         super().__init__(_summary=summary_html(page), _version=code_version(), selection=opening_row(page))
         self._static_class = f"etx-static-{self.model_id}"
         self.on_msg(self._on_request)
+
+    @traitlets.validate("target")
+    def _one_name(self, proposal: Any) -> Any:
+        target = proposal["value"]
+        if len(target) > 1 or not set(target) <= set(_TARGET_KINDS):
+            raise traitlets.TraitError(f"{target!r} is no target. Give one of: {', '.join(_TARGET_KINDS)}.")
+        return target
 
     @property
     def row_count(self) -> int:

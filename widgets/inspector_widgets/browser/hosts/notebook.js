@@ -1,7 +1,7 @@
 import { inflate, loadApp, loadPlotly } from "./loader.js";
 
 const NO_KERNEL = "The kernel that made this explorer has stopped. Run the cell again to load more.";
-/** The names of the `focus` trait, and those of the front end. */
+/** The names of the `target` trait, and those of the front end. */
 const FOCUS = /** @type {const} */ ([
   ["edge_node", "node"],
   ["aten_node", "aten"],
@@ -84,16 +84,16 @@ async function start(model, root, signal) {
   const page = await askJson({ want: "page" });
   const app = await oncePerPage(model.get("_version"), async () => loadApp(await ask({ want: "code" })));
   signal.throwIfAborted();
-  const focus = () => Object.fromEntries(FOCUS.map(([trait, name]) => [name, model.get("focus")[trait]]));
+  const focus = () => Object.fromEntries(FOCUS.map(([trait, name]) => [name, model.get("target")[trait]]));
   let writing = false;
   const explorer = app.mount(root, {
     page,
-    place: Object.keys(model.get("focus")).length ? focus() : { row: model.get("selection") },
+    place: Object.keys(model.get("target")).length ? focus() : { row: model.get("selection") },
     onMove(place) {
       writing = true;
       model.set("selection", place.row);
       model.set(
-        "focus",
+        "target",
         Object.fromEntries(FOCUS.flatMap(([trait, name]) => (place[name] ? [[trait, place[name]]] : []))),
       );
       writing = false;
@@ -110,14 +110,14 @@ async function start(model, root, signal) {
   });
   const followRow = () => writing || explorer.select({ row: model.get("selection") });
   const followFocus = () =>
-    Object.keys(model.get("focus")).length ? writing || explorer.select(focus()) : followRow();
+    Object.keys(model.get("target")).length ? writing || explorer.select(focus()) : followRow();
   model.on("change:selection", followRow);
-  model.on("change:focus", followFocus);
+  model.on("change:target", followFocus);
   // A focus that was set before the explorer was shown has not chosen its row yet.
-  if (Object.keys(model.get("focus")).length) explorer.announce();
+  if (Object.keys(model.get("target")).length) explorer.announce();
   signal.addEventListener("abort", () => {
     model.off("change:selection", followRow);
-    model.off("change:focus", followFocus);
+    model.off("change:target", followFocus);
     explorer.destroy();
   });
 }
