@@ -9,11 +9,12 @@ from functools import cache, partial
 from pathlib import PurePath
 
 from inspector.api.session import Session
+from inspector.diff.overview import FLOAT
 from inspector.diff.result import Diagnosis
 from inspector.errors import InspectorError
 from inspector.findings import Quoted
 from inspector.ir.graph import Graph
-from inspector.stages.names import FLOAT, stage_graphs
+from inspector.stages.names import stage_graphs
 from inspector.views.audience import Audience
 from inspector.views.explorer_page import diagnosis_page, instructions_page, load_details
 from inspector.views.profile_rows import error_rows, time_shares

@@ -34,7 +34,10 @@ class Run(ResultWithTensors[Session]):
     """What `inspector.load` and `inspector.capture` return. In a notebook it displays as the explorer."""
 
     def __init__(self, session: Session) -> None:
-        outline, explorer = lambda _: info_outline(session.files), partial(explore_run, session)
+        outline, explorer = (
+            lambda _: info_outline(session.files, session.unsafe_plans()),
+            partial(explore_run, session),
+        )
         super().__init__(View(session, outline, explorer=explorer, methods=session.methods))
         self._session = session
 
@@ -96,6 +99,7 @@ class Run(ResultWithTensors[Session]):
         operators: Mapping[str, Callable[..., Any]] | None = None,
         rtol: float = DEFAULT_RTOL,
         atol: float = DEFAULT_ATOL,
+        stages: bool = True,
     ) -> Diff:
         """Compares every logged tensor with the record's graph, and names the nodes to blame.
 
@@ -108,8 +112,11 @@ class Run(ResultWithTensors[Session]):
         metrics: functions `(device, reference) -> float` by column name, each for all rows or by pattern.
         operators: functions for operators that are not registered here, by name ("my_library.my_op").
         rtol, atol: for the pass or fail of test cases.
+        stages: False checks the device against the last graph alone, and no step before it.
         """
-        options = Options(method, run, precision, tolerance, metrics or {}, operators or {}, rtol, atol)
+        options = Options(
+            method, run, precision, tolerance, metrics or {}, operators or {}, rtol, atol, stages
+        )
         return Diff(self._session, self._session.diagnose(options, inputs))
 
     def stages(

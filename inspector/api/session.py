@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from inspector.diff.options import Options
+from inspector.diff.overview import FLOAT
 from inspector.diff.prerequisites import gather_evidence
 from inspector.diff.result import Diagnosis
 from inspector.errors import InspectorError
@@ -23,8 +24,9 @@ from inspector.mapping.pairing.runs import methods_of_runs
 from inspector.profile.analysis import Analysis
 from inspector.profile.build import analyze
 from inspector.profile.clock import CYCLES, choose_clock
+from inspector.profile.memory import unsafe_plan
 from inspector.quantization.result import Cost
-from inspector.stages.names import FLOAT, graph_name, method_named, stage_graphs
+from inspector.stages.names import graph_name, method_named, stage_graphs
 from inspector.stages.result import StageComparison
 
 if TYPE_CHECKING:
@@ -71,6 +73,11 @@ class Session:
             at: row for at, row in enumerate(self.instructions) if query.fits(row, self.methods[row.method])
         }
 
+    def unsafe_plans(self) -> list[Finding]:
+        plans = self.files.program.methods if self.files.program else {}
+        found = (unsafe_plan(plan, self.methods.get(name)) for name, plan in plans.items())
+        return [each for each in found if each]
+
     def calls(self, inputs: Any = None) -> list[Call]:
         """Those in `inputs`, or else those that `load` was given."""
         from inspector.replay.calls import GraphSignatures, read_calls
@@ -84,8 +91,11 @@ class Session:
             return self._plain_diagnosis
         evidence = gather_evidence(self.files)
         from inspector.diff.diagnose import diagnose
+        from inspector.stages.chain import Chain
 
-        diagnosis = diagnose(self.files, evidence, self.methods, self.calls(inputs), options or Options())
+        options = options or Options()
+        chain = Chain(options) if options.stages else None
+        diagnosis = diagnose(self.files, evidence, self.methods, self.calls(inputs), options, chain)
         if is_plain:
             self._plain_diagnosis = diagnosis
         return diagnosis

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from inspector.formats.stored import StoredTensor
 from inspector.ir.graph import Graph, Node
 
 # The rounding error of each type that a backend may compute in, beyond what the tensor's own dtype makes.
@@ -14,6 +15,7 @@ BACKEND_TICKS = "backend ticks"
 
 # Takes a node's arguments by name.
 Kernel = Callable[..., Any]
+NamedData = Callable[[str], StoredTensor | None]
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,21 @@ class InferredNodes:
     fused: Sequence[Node] = ()
 
 
+@dataclass(frozen=True)
+class Form:
+    """A way in which a program may store a weight, and the way back."""
+
+    store: Callable[[Any], Any]
+    restore: Callable[[Any], Any]
+
+
+AS_IT_IS = Form(lambda weight: weight, lambda stored: stored)
 INTERVAL = Reading("interval", None)
+
+
+def permuted(order: Sequence[int]) -> Form:
+    inverse = sorted(range(len(order)), key=order.__getitem__)
+    return Form(lambda weight: weight.permute(order), lambda stored: stored.permute(inverse))
 
 
 def plain_reading(event: InnerEvent) -> Reading:
@@ -81,6 +97,11 @@ class Backend:
     numerics: Numerics = Numerics()
     # The precision that a delegate's compile specs ask for.
     precision_in: Callable[[Mapping[str, bytes]], str | None] = lambda specs: None
+
+    # From a delegate's data, and a way to look up the program's named data: its constants, in order.
+    stored_constants: Callable[[StoredTensor, NamedData], list[StoredTensor]] = lambda data, named: []
+    # The forms in which it may store a weight of the graph. None where they are not known.
+    forms_of: Callable[[Graph, str], Sequence[Form]] = lambda graph, name: ()
 
     recognizes: Callable[[InnerEvent], bool] = lambda event: False
     read_event: Callable[[InnerEvent], Reading] = plain_reading

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from inspector.diff.checked_tensor import CheckedTensor
 from inspector.diff.result import CULPRIT, INHERITED, OK, UNCHECKED, Row
 from inspector.diff.run_checker import CheckedRun
-from inspector.findings import Finding, remark
+from inspector.findings import Cause, Finding, fault, remark
 from inspector.ir.control_flow import WRITE_BACK, is_glue
 from inspector.ir.graph import Node
 from inspector.mapping.pairing.checks import GUESSED_PARTITION
@@ -49,11 +49,13 @@ class Blame:
             tensor.excuse(remark("failed_here"))
         elif tensor.failed and tensor.judgment.excuse is None:
             tensor.excuse(self._doubt_of(tensor) or self._doubt_upstream(feeders))
-        reached = not self.tainted.isdisjoint(leaves)
+        if tensor.failed and tensor.judgment.excuse is None and tensor.is_second_copy:
+            tensor.misread = fault("output_overwritten", Cause.MEMORY, output=result.output)
+        reached = bool(tensor.misread) or not self.tainted.isdisjoint(leaves)
         error = tensor.accumulated
         if tensor.judgment.excuse is not None:
             status = UNCHECKED
-        elif tensor.failed:
+        elif tensor.failed and not tensor.misread:
             status = CULPRIT
         else:
             own = tensor.own.rel_l2 if tensor.own else 0.0
@@ -69,7 +71,7 @@ class Blame:
             if reached or tensor.failed:
                 self.tainted.add(result.value)
         # An output that repeats what an instruction logged adds nothing.
-        if not (tensor.check.is_program_output and not tensor.nodes and result.value and not tensor.failed):
+        if not tensor.is_second_copy or tensor.failed or tensor.misread:
             self.tensors.append(tensor)
             self._statuses[tensor] = status, self._suspects(tensor, cone, feeders)
 
@@ -126,10 +128,14 @@ class Blame:
     def _finding(self, tensor: CheckedTensor) -> tuple[Finding, ...]:
         if tensor.judgment.excuse:
             return (tensor.judgment.excuse,)
-        if tensor.failed and not tensor.nodes:
-            return (remark("output_overwritten"),)
+        if tensor.misread:
+            return (tensor.misread,)
         found = (*(each.finding for each in tensor.first_nonfinite), *tensor.judgment.evidence)
-        return (remark("bad_copy"),) if tensor.failed and not found and self._only_copies(tensor) else found
+        return (
+            (remark("bad_copy"),)
+            if tensor.failed and not (found or tensor.stale) and self._only_copies(tensor)
+            else found
+        )
 
     def _row(self, tensor: CheckedTensor, case: int | None) -> Row:
         result, own, accumulated = tensor.result, tensor.own, tensor.accumulated

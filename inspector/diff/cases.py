@@ -15,7 +15,6 @@ from inspector.diff.run_checker import CheckedRun
 from inspector.findings import INCONCLUSIVE, verdict_of
 from inspector.formats.cases import Case
 from inspector.formats.files import Files
-from inspector.ir.graph import Ref
 from inspector.numerics.metrics import compare
 from inspector.replay.inputs import InputMismatchError, bind_inputs, flat_leaves
 from inspector.replay.tensors import as_value
@@ -69,13 +68,8 @@ def check_case(
     """The case's row, and how well the reference itself gives the expected outputs."""
     paired = run.paired
     device, reference = (
-        agreement(
-            [results[o.name] if isinstance(o, Ref) else o for o in paired.program.user_outputs],
-            case.expected,
-            options.rtol,
-            options.atol,
-        )
-        for results in (run.device_results, run.reference_results)
+        agreement(outputs, case.expected, options.rtol, options.atol)
+        for outputs in (run.device_outputs, run.reference_outputs)
     )
     judged = [(row.own_rel_l2, n) for n, row in enumerate(rows, first_row) if row.own_rel_l2 is not None]
     worst_error, worst_row = max(judged, default=(None, None))

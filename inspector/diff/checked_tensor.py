@@ -26,6 +26,11 @@ class CheckedTensor:
     # False where agreement says little about the inputs: masks, and tensors of one value.
     informative: bool = True
     has_tolerance: bool = False
+    # The weights whose other values in the program explain the failure, and those that were not compared.
+    stale: tuple[str, ...] = ()
+    uncompared: tuple[str, ...] = ()
+    # The fault by which the instruction read other values than were logged. It was judged on those.
+    misread: Finding | None = None
     first_nonfinite: list[FirstNonfinite] = field(default_factory=list)
     custom: dict[str, float | None] = field(default_factory=dict)
 
@@ -36,6 +41,11 @@ class CheckedTensor:
     @property
     def failed(self) -> bool:
         return self.judgment.failed
+
+    @property
+    def is_second_copy(self) -> bool:
+        """Whether this is a program output that an instruction has logged already."""
+        return self.check.is_program_output and not self.nodes and self.result.value is not None
 
     def excuse(self, reason: Finding | None) -> None:
         self.judgment = replace(self.judgment, excuse=reason)

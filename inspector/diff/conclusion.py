@@ -6,7 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from inspector.diff.checked_tensor import CheckedTensor
-from inspector.diff.result import CULPRIT, UNCHECKED, Row
+from inspector.diff.outputs import distance, nan_warnings
+from inspector.diff.overview import Overview
+from inspector.diff.result import CULPRIT, OK, UNCHECKED, Row
 from inspector.diff.run_checker import CheckedRun
 from inspector.findings import (
     MATCH,
@@ -21,11 +23,12 @@ from inspector.findings import (
     remark,
     verdict_of,
 )
+from inspector.ir.graph import refs_in
 from inspector.mapping.pairing.checks import Check
 from inspector.numerics.families import Family, family_of
 from inspector.replay.evaluate import RANDOM
 
-_LISTED_REASONS = 5
+_LISTED_REASONS, _LISTED_WEIGHTS = 5, 3
 # An output this far from the reference is worth a word even where every step is right.
 _NOTABLE_DRIFT = 1e-2
 
@@ -34,40 +37,95 @@ _NOTABLE_DRIFT = 1e-2
 class Conclusion:
     findings: list[Finding] = field(default_factory=list)
     rows: list[Row] = field(default_factory=list)
-    _kinds_found: set[str] = field(default_factory=set)
+    overview: Overview = field(default_factory=Overview)
+    _first_made: dict[str, Finding] = field(default_factory=dict)
+    # The weights that the program holds other values for, and the culprit rows that read each.
+    _stale: dict[str, list[int]] = field(default_factory=dict)
+    # The worst error of the outputs, among runs in which every step is right.
+    _drift: float = 0.0
     # The numbers of the rows that were not checked, by reason.
     _excused: dict[Finding, list[int]] = field(default_factory=dict)
     # For each culprit row, whether float16 arithmetic would explain it.
     _fits_float16: list[bool] = field(default_factory=list)
 
     def add_run(self, run: CheckedRun, tensors: Sequence[CheckedTensor], rows: Sequence[Row]) -> None:
-        self.findings += run.findings
+        earlier = {(each.code, each.names) for each in self.findings if each.cause is Cause.INPUT}
+        self.findings += (each for each in run.findings if (each.code, each.names) not in earlier)
         has_fault = any(each.severity is Severity.FAULT for each in run.findings)
         narrow = _backends_that_mostly_differ(tensors)
         for number, (tensor, row) in enumerate(zip(tensors, rows, strict=True), len(self.rows)):
-            if tensor.judgment.excuse and not (has_fault and tensor.failed):
+            if (
+                tensor.judgment.excuse
+                and not (has_fault and tensor.failed)
+                and tensor.judgment.excuse.cause is None
+            ):
                 self._excused.setdefault(tensor.judgment.excuse, []).append(number)
             elif row.status == CULPRIT:
                 self._fits_float16.append(tensor.judgment.fits_float16 and row.backend in narrow)
             self.findings += (each.about(rows=[number]) for each in self._first_nonfinite(run, tensor))
+            if tensor.misread:
+                self.findings.append(tensor.misread.about(rows=[number]))
+        self._add_stale(run, tensors, rows)
+        self._add_drift(run, rows)
+        self.findings += nan_warnings(run, self._first_made.get("NaN"))
         self.findings += _coverage(run, rows)
-        if _most_weight_readers_differ(run, tensors) and not all(self._fits_float16):
+        if _most_weight_readers_differ(run, tensors) and not (
+            all(self._fits_float16) or len(self._stale) > 1
+        ):
             self.findings.append(remark("other_checkpoint"))
         self.rows += rows
 
     def _first_nonfinite(self, run: CheckedRun, tensor: CheckedTensor) -> Iterator[Finding]:
         for first in tensor.first_nonfinite:
-            if first.kind not in self._kinds_found:
-                self._kinds_found.add(first.kind)
+            if first.kind not in self._first_made:
                 about = run.paired.method.describe([first.node] if first.node else tensor.nodes)
                 parts = place_parts(about.module, about.op, about.source)
                 found = remark("first_nonfinite", **dict(first.finding.data), parts=parts)
-                yield found.about(aten_nodes=about.aten_nodes)
+                yield self._first_made.setdefault(first.kind, found.about(aten_nodes=about.aten_nodes))
+
+    def _add_stale(self, run: CheckedRun, tensors: Sequence[CheckedTensor], rows: Sequence[Row]) -> None:
+        names = run.paired.method.program.weight_names
+        stale = {holder for each in tensors for holder in each.stale}
+        for number, (tensor, row) in enumerate(zip(tensors, rows, strict=True), len(self.rows)):
+            is_culprit = row.status == CULPRIT
+            # Without the program, one node that only moves a weight speaks for all that read it.
+            read = (
+                stale.intersection(tensor.check.leaves) if is_culprit and not run.paired.method.plan else ()
+            )
+            for holder in tensor.stale or read:
+                self._stale.setdefault(names.get(holder, holder), []).extend([number] if is_culprit else [])
+            if is_culprit and tensor.uncompared and not tensor.stale:
+                unknown = tuple(names.get(holder, holder) for holder in tensor.uncompared)
+                self.findings.append(
+                    remark("constants_not_compared", names=unknown).about(rows=[number], names=unknown)
+                )
+
+    def _add_drift(self, run: CheckedRun, rows: Sequence[Row]) -> None:
+        if not run.tainted and all(row.status == OK for row in rows):
+            returned = set(refs_in(run.paired.program.user_outputs))
+            allowed = max((row.allowance or 0 for row in rows if row.value in returned), default=0)
+            error = distance(run.device_outputs, run.reference_outputs) or 0.0
+            self._drift = max(self._drift, error if error > allowed else 0.0)
+
+    def _stale_weights(self) -> Iterator[Finding]:
+        """One finding for each weight, or one for all where they are many."""
+        names = list(self._stale)
+        for group in [names] if len(names) > _LISTED_WEIGHTS else [[name] for name in names]:
+            rows = sorted(number for name in group for number in self._stale[name])
+            nodes = (node for number in rows for node in self.rows[number].aten_nodes)
+            code = "stale_weight" if rows else "stale_unused_weight"
+            yield fault(code, Cause.CONSTANT, names=tuple(group)).about(
+                rows=rows, aten_nodes=nodes, names=group
+            )
 
     def conclude(self) -> tuple[Finding, tuple[Finding, ...], list[int]]:
         """The summary, all findings with the most important first, and the culprits."""
         culprits = rank_culprits(self.rows)
-        findings = [*(_blaming(self.rows[each]).about(rows=[each]) for each in culprits), *self.findings]
+        explained = {number for rows in self._stale.values() for number in rows}
+        blamed = [_blaming(self.rows[each]).about(rows=[each]) for each in culprits if each not in explained]
+        findings = [*blamed, *self._stale_weights(), *self.findings]
+        if self._drift > _NOTABLE_DRIFT and not any(each.cause is Cause.EXPORT for each in findings):
+            findings.append(remark("amplified_rounding", error=self._drift))
         findings += self._unchecked()
         if self._fits_float16 and all(self._fits_float16):
             findings.append(remark("float16_hint"))
@@ -75,14 +133,10 @@ class Conclusion:
         if not checked and verdict_of(findings) == MATCH:
             findings.append(doubt("nothing_checked"))
         ordered = ranked(findings)
-        if verdict_of(ordered) == MATCH:
-            return (
-                remark("all_agree" if checked == len(self.rows) > 1 else "agrees", count=checked),
-                ordered,
-                [],
-            )
-        more = remark("and_more_places", first=ordered[0], count=len(culprits) - 1)
-        return more if len(culprits) > 1 else ordered[0], ordered, culprits
+        summary = ordered[0] if verdict_of(ordered) != MATCH else _agreement(checked, len(self.rows), ordered)
+        if len(blamed) > 1:
+            summary = remark("and_more_places", first=summary, count=len(blamed) - 1)
+        return summary, ordered, culprits
 
     def _unchecked(self) -> Iterator[Finding]:
         # A random value leaves the verdict as it is, so it must not crowd out a reason that changes it.
@@ -105,9 +159,12 @@ def _coverage(run: CheckedRun, rows: Sequence[Row]) -> Iterator[Finding]:
         yield doubt("run_without_tensors", run=run.number)
     elif all(row.instruction is None for row in rows):
         yield remark("only_outputs")
-    is_clean = rows and not run.tainted and not any(row.status in (CULPRIT, UNCHECKED) for row in rows)
-    if is_clean and (rows[-1].rel_l2 or 0) > max(_NOTABLE_DRIFT, rows[-1].allowance or 0):
-        yield remark("amplified_rounding", error=rows[-1].rel_l2)
+
+
+def _agreement(checked: int, total: int, findings: Sequence[Finding]) -> Finding:
+    agrees = remark("all_agree" if checked == total > 1 else "agrees", count=checked)
+    warnings = tuple(each for each in findings if each.severity is Severity.WARNING)
+    return remark("agrees_but", first=agrees, warnings=warnings) if warnings else agrees
 
 
 def _most_weight_readers_differ(run: CheckedRun, tensors: Sequence[CheckedTensor]) -> bool:

@@ -6,15 +6,25 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 
 from inspector.diff import cases, state
 from inspector.diff.blame import Blame
 from inspector.diff.conclusion import Conclusion
-from inspector.diff.input_sources import Candidate, Trust, assign_given, cases_of, stored_candidates
+from inspector.diff.constants import Constants
+from inspector.diff.damage import copies_disagree, damage_to_buffer
+from inspector.diff.input_sources import (
+    Candidate,
+    Trust,
+    assign_given,
+    cases_of,
+    same_inputs,
+    stored_candidates,
+)
 from inspector.diff.options import Options, idle_patterns
+from inspector.diff.outputs import distance
 from inspector.diff.prerequisites import Evidence, foreign_buffer
 from inspector.diff.probe import Prober, choose_inputs
 from inspector.diff.result import CULPRIT, CaseRow, Diagnosis, Row, Tensors
@@ -22,18 +32,21 @@ from inspector.diff.run_checker import CheckedRun, RunChecker, buffer_start
 from inspector.diff.start_store import StartStore
 from inspector.diff.walk import Start
 from inspector.errors import InspectorError
-from inspector.findings import FilePath, Finding, doubt, remark
+from inspector.findings import INCONCLUSIVE, Cause, FilePath, Finding, doubt, remark, verdict_of
 from inspector.formats.debug_buffer import repeats_outputs, stored_in
 from inspector.formats.etdump import LoggedTensor
 from inspector.formats.files import Files
+from inspector.formats.program_data import ProgramData
 from inspector.mapping.method import Method
 from inspector.mapping.pairing.checks import Logged
 from inspector.mapping.pairing.run import PairedRun, pair_run
 from inspector.mapping.pairing.runs import methods_of_runs
+from inspector.profile.memory import unsafe_plan
 from inspector.replay.calls import Call
 from inspector.replay.evaluate import Evaluator
-from inspector.replay.input_files import unused_input_files
+from inspector.replay.input_files import calls_in_files, unused_input_files
 from inspector.replay.inputs import InputMismatchError, bind_inputs
+from inspector.replay.tensors import as_value
 
 # An error this large means that two tensors have nothing to do with each other.
 _UNRELATED = 0.3
@@ -41,11 +54,28 @@ _UNRELATED = 0.3
 _OTHER_MODEL = 1e-3
 
 
+class EarlierStages(Protocol):
+    """Checks the stages before the last graph. It sees every run, in order."""
+
+    def skip(self, run: CheckedRun) -> None: ...
+
+    def check(self, run: CheckedRun) -> tuple[list[Finding], list[str], Sequence[Any]]:
+        """The findings, the stages that were covered, and the outputs of the first of those."""
+
+    def warnings(self) -> list[Finding]:
+        """About all runs."""
+
+
 def diagnose(
-    files: Files, evidence: Evidence, methods: Mapping[str, Method], calls: Sequence[Call], options: Options
+    files: Files,
+    evidence: Evidence,
+    methods: Mapping[str, Method],
+    calls: Sequence[Call],
+    options: Options,
+    earlier: EarlierStages | None = None,
 ) -> Diagnosis:
     """`calls` are the inputs that the user gave, if any."""
-    return _Diagnoser(files, evidence, methods, calls, options).run()
+    return _Diagnoser(files, evidence, methods, calls, options, earlier).run()
 
 
 @dataclass(frozen=True)
@@ -63,9 +93,13 @@ class _Diagnoser:
         methods: Mapping[str, Method],
         calls: Sequence[Call],
         options: Options,
+        earlier: EarlierStages | None,
     ) -> None:
         self._files, self._evidence, self._options = files, evidence, options
-        self._all_methods = methods
+        self._all_methods, self._earlier = methods, earlier
+        self._constants = Constants(
+            ProgramData(files.program_source, files.data) if files.program_source else None
+        )
         self._methods = dict(enumerate(methods_of_runs(files, evidence.dump, methods, options.method)))
         self._selected = self._select()
         self._samples = [call for call in calls if call.is_sample]
@@ -74,6 +108,7 @@ class _Diagnoser:
         )
         self._captured = files.captured if files.was_captured(evidence.dump) else None
         self._evaluator = Evaluator(options.operators)
+        self._left_capture = False
         self._buffers = state.Buffers()
         self._conclusion = Conclusion(list(evidence.doubts))
         self._cases: list[CaseRow] = []
@@ -93,12 +128,18 @@ class _Diagnoser:
         graphs = {name: each.program for name, each in self._all_methods.items()}
         conclusion.findings += unused_input_files(self._files, graphs)
         conclusion.findings += idle_patterns(self._options, self._all_methods, conclusion.rows)
-        if any("transformed" in m.record.stage_names(m.name) for m in self._methods.values()):
+        has_passes = any("transformed" in m.record.stage_names(m.name) for m in self._methods.values())
+        if has_passes and self._earlier is None:
             conclusion.findings.append(remark("passes_unchecked"))
+        conclusion.findings += self._earlier.warnings() if self._earlier else []
+        if not any(each.cause is Cause.MEMORY for each in conclusion.findings):
+            plans = (unsafe_plan(each.plan, each) for each in set(self._methods.values()) if each.plan)
+            conclusion.findings += filter(None, plans)
         summary, findings, culprits = conclusion.conclude()
         return Diagnosis(
             summary=summary,
             findings=findings,
+            overview=tuple(conclusion.overview.lines(findings, is_whole_chain=self._earlier is not None)),
             rows=tuple(self._conclusion.rows),
             culprits=tuple(culprits),
             cases=tuple(cases.with_cases_not_run(self._cases, self._files, self._methods[0].name)),
@@ -129,9 +170,10 @@ class _Diagnoser:
         method = self._methods[number]
         paired = pair_run(method, self._evidence.dump.runs[number])
         self._refuse_other_model(paired)
-        prober = Prober(paired, self._evidence.buffer, self._evaluator, self._options)
+        prober = Prober(paired, self._evidence.buffer, self._evaluator, self._options, self._constants)
         run = RunChecker(number, prober, self._inputs_of(number, prober), self._buffers).check()
-        self._refuse_other_buffer(run)
+        self._check_buffer(run)
+        self._left_capture |= not self._is_as_captured(run)
         blame = Blame(run)
         for holder in state.mutable_holders(method) if paired.failed_at is None else ():
             value = paired.program.mutations[holder]
@@ -149,6 +191,40 @@ class _Diagnoser:
             self._conclusion.add_run(run, blame.tensors, rows)
             self._results += [tensor.result for tensor in blame.tensors]
             self._runs[number] = _Kept(prober, run.origin, self._starts.keep(run.start))
+            self._add_stages(run)
+        elif self._earlier:
+            self._earlier.skip(run)
+
+    def _add_stages(self, run: CheckedRun) -> None:
+        method = run.paired.method
+        stages = list(method.record.stage_names(method.name))[-1:]
+        original: Sequence[Any] = run.reference_outputs
+        if self._earlier:
+            run.module_outputs = self._module_outputs(run)
+            findings, stages, original = self._earlier.check(run)
+            self._conclusion.findings += findings
+        # Outputs of other inputs, or of a run that stopped, have no distance.
+        is_sure = verdict_of(run.findings) != INCONCLUSIVE and run.paired.failed_at is None and run.tensors
+        errors = (
+            distance(run.device_outputs, each) if is_sure else None
+            for each in (original, run.reference_outputs)
+        )
+        self._conclusion.overview.add(stages, *errors)
+
+    def _module_outputs(self, run: CheckedRun) -> list[Any] | None:
+        """They hold for a run only if it and all before it had the captured inputs and kept their buffers."""
+        captured = self._captured.runs[run.number] if self._captured else None
+        if captured is None or captured.outputs is None or self._left_capture:
+            return None
+        return [as_value(each) for each in captured.outputs]
+
+    def _is_as_captured(self, run: CheckedRun) -> bool:
+        call = Call.of(self._captured.runs[run.number].inputs) if self._captured else None
+        program = run.paired.method.program
+        is_same = (
+            call is not None and call.fits(program) and same_inputs(call.bind(program), run.start.reference)
+        )
+        return is_same and not any(each.code == "buffer_reset" for each in run.findings)
 
     def _add_case(self, case: CaseRow, reference: cases.Agreement | None, rows: list[Row]) -> None:
         self._cases.append(case)
@@ -181,7 +257,23 @@ class _Diagnoser:
             if call.method in ("", method.name) and call.fits(method.program)
         )
         candidates = chain(samples, stored_candidates(self._files, method, likeliest))
-        return choose_inputs(prober, candidates, buffer_start(prober, self._buffers).own)
+        return choose_inputs(
+            prober, candidates, buffer_start(prober, self._buffers).own, self._listed.get(number)
+        )
+
+    @cached_property
+    def _listed(self) -> dict[int, Candidate]:
+        """By run, where the folder holds inputs for as many runs as the dump has."""
+        graphs = {name: each.program for name, each in self._all_methods.items()}
+        calls, methods = list(calls_in_files(self._files, graphs)), self._methods.values()
+        if len(calls) != len(methods) or not all(
+            c.fits(m.program) for c, m in zip(calls, methods, strict=True)
+        ):
+            return {}
+        return {
+            run: Candidate(c.bind(self._methods[run].program), c.origin, Trust.IN_ORDER)
+            for run, c in enumerate(calls)
+        }
 
     @cached_property
     def _runs_are_alike(self) -> bool:
@@ -209,6 +301,22 @@ class _Diagnoser:
                     reason=unpaired[0].doubt,
                 )
             )
+
+    @cached_property
+    def _damage(self) -> Finding | None:
+        return damage_to_buffer(self._files, self._evidence)
+
+    def _check_buffer(self, run: CheckedRun) -> None:
+        """A damaged buffer can look like any fault, so it withdraws all that the run's tensors showed."""
+        if not (run.findings or any(each.failed or each.misread for each in run.tensors)):
+            return
+        if self._damage is None:
+            self._refuse_other_buffer(run)
+        if damage := self._damage or copies_disagree(self._evidence.buffer, run.tensors):
+            run.findings = [damage]
+            for tensor in run.tensors:
+                tensor.misread, tensor.stale, tensor.first_nonfinite = None, (), []
+                tensor.excuse(damage)
 
     def _refuse_other_buffer(self, run: CheckedRun) -> None:
         errors = [

@@ -24,6 +24,7 @@ _MAX_STORED_SAMPLES = 8
 
 class Trust(Enum):
     GIVEN = auto()  # The user, or `capture`, says that this run had them.
+    IN_ORDER = auto()  # A file lists as many runs as the dump has, and this run's are these.
     LISTED = auto()  # Meant to be run, as a test case is, but not tied to this run.
     RECORDED = auto()  # What export happened to be given.
 

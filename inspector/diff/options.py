@@ -30,6 +30,7 @@ class Options:
     operators: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     rtol: float = DEFAULT_RTOL
     atol: float = DEFAULT_ATOL
+    stages: bool = True
 
     def __post_init__(self) -> None:
         for name in _values(self.precision):

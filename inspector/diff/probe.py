@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ import torch
 from inspector.backends import backend_of
 from inspector.backends.portable import PORTABLE
 from inspector.backends.record import Numerics
+from inspector.diff.constants import Constants
 from inspector.diff.input_sources import Candidate, same_inputs
 from inspector.diff.options import Options
 from inspector.diff.walk import Start, Walk
@@ -20,7 +22,7 @@ from inspector.findings import remark
 from inspector.formats.source import Source
 from inspector.ir.graph import Node
 from inspector.mapping.pairing.run import PairedRun
-from inspector.numerics.metrics import compare, is_equal
+from inspector.numerics.metrics import comparable, compare, is_equal
 from inspector.numerics.rounding import Policy
 from inspector.replay.evaluate import Evaluator, Missing
 
@@ -37,6 +39,7 @@ class Prober:
     buffer: Source
     evaluator: Evaluator
     options: Options
+    constants: Constants
 
     def walk(self, start: Start) -> Walk:
         return Walk(self.paired, self.buffer, start, self.evaluator, self.policy)
@@ -53,16 +56,18 @@ class Prober:
                 by_node |= dict.fromkeys(members, self.options.numerics_of(backend_of(step.backend), specs))
         return lambda node: by_node.get(node, portable)
 
-    def errors(self, values: Mapping[str, Any], holders: Collection[str]) -> list[float]:
-        """The own error of each tensor that is computed straight from one of the holders."""
-        walk, errors = self.walk(Start(values, values)), []
+    def first_results(self, values: Mapping[str, Any], holders: Collection[str]) -> Iterator[tuple[Any, Any]]:
+        """The device's tensor and its replay, for each that is computed straight from one of the holders."""
+        walk = self.walk(Start(values, values))
         for check, own in walk.own_only(lambda check: any(leaf in holders for leaf in check.leaves)):
             for value, result in check.paired.items():
                 device = walk.device_tensor(result.tensor)
                 if isinstance(device, torch.Tensor) and not isinstance(own.values[value], Missing):
-                    fits = getattr(own.values[value], "shape", None) == device.shape
-                    errors.append(compare(device, own.values[value]).rel_l2 if fits else math.inf)
-        return errors
+                    yield device, own.values[value]
+
+    def errors(self, values: Mapping[str, Any], holders: Collection[str]) -> list[float]:
+        pairs = self.first_results(values, holders)
+        return [compare(*pair).rel_l2 if comparable(*pair) else math.inf for pair in pairs]
 
     def logged_start(self, expected: Mapping[str, Any]) -> dict[str, torch.Tensor]:
         """What delegates logged of the inputs and buffers that `expected` names."""
@@ -96,11 +101,12 @@ class Prober:
 
 
 def choose_inputs(
-    prober: Prober, candidates: Iterable[Candidate], state: Mapping[str, Any]
+    prober: Prober, candidates: Iterable[Candidate], state: Mapping[str, Any], default: Candidate | None
 ) -> Candidate | None:
+    """The first that fits the first tensors; else the default; else the nearest."""
     variable = {each.name for each in prober.paired.program.user_inputs if not each.is_constant}
     tried: list[tuple[tuple[int, float], Candidate]] = []
-    for candidate in candidates:
+    for candidate in chain(filter(None, [default]), candidates):
         if any(same_inputs(candidate.values, other.values) for _, other in tried):
             continue
         logged = prober.logged_start(candidate.values)
@@ -111,4 +117,4 @@ def choose_inputs(
         if score < (0, _SETTLED):
             return candidate
         tried.append((score, candidate))
-    return min(tried, key=lambda each: each[0])[1] if tried else None
+    return default or (min(tried, key=lambda each: each[0])[1] if tried else None)

@@ -104,6 +104,8 @@ class Tensors:
 class Diagnosis:
     summary: Finding
     findings: tuple[Finding, ...]
+    # How far the outputs are off, what was covered, and what to try next.
+    overview: tuple[Finding, ...]
     rows: tuple[Row, ...]
     # Row numbers, the worst first. A node that is wrong in several runs or outputs is listed once.
     culprits: tuple[int, ...]

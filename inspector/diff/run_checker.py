@@ -2,29 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
+
+import torch
 
 from inspector.diff import state
 from inspector.diff.checked_tensor import CheckedTensor
 from inspector.diff.input_sources import Candidate, Trust
 from inspector.diff.probe import NO_INPUTS, Prober
-from inspector.diff.start_guesses import StartGuess, start_guesses
+from inspector.diff.start_guesses import StartGuess, is_position, other_numbers, start_guesses
 from inspector.diff.state import Buffers
 from inspector.diff.swapped_outputs import undo_swaps
 from inspector.diff.tensor_checker import TensorChecker
 from inspector.diff.walk import Start
-from inspector.findings import Cause, Finding, Severity, doubt, fault, remark
+from inspector.findings import Cause, Finding, Severity, Value, doubt, fault, remark
+from inspector.ir.graph import Ref
 from inspector.mapping.pairing.checks import Check
 from inspector.mapping.pairing.run import PairedRun
-from inspector.numerics.metrics import is_equal
+from inspector.numerics.metrics import comparable, compare, is_equal
 from inspector.progress import with_progress
+from inspector.replay.evaluate import Missing
 
 # A first result this near to the reference, or this parallel to it, did not come from unrelated inputs.
 _RESEMBLING_ERROR, _RESEMBLING_COSINE = 0.25, 0.99
 # A guess is confirmed when it brings every first result this near.
 _CONFIRMED = 1e-3
+# Inputs this near to each other were only rounded on their way to the device.
+_SAME_INPUT = 1e-6
 _SHAPE_ONLY = ("sym_size", "sym_numel", "full_like", "zeros_like", "ones_like", "empty_like")
 
 
@@ -43,10 +50,23 @@ class CheckedRun:
     # What the graph returns, by value: on the device, and in the reference.
     device_results: dict[str, Any] = field(default_factory=dict)
     reference_results: dict[str, Any] = field(default_factory=dict)
+    # What the module returned for these inputs, where `capture` kept that.
+    module_outputs: list[Any] | None = None
 
     @property
     def paired(self) -> PairedRun:
         return self.prober.paired
+
+    @property
+    def device_outputs(self) -> list[Any]:
+        return self._user_outputs(self.device_results)
+
+    @property
+    def reference_outputs(self) -> list[Any]:
+        return self._user_outputs(self.reference_results)
+
+    def _user_outputs(self, results: Mapping[str, Any]) -> list[Any]:
+        return [results[o.name] if isinstance(o, Ref) else o for o in self.paired.program.user_outputs]
 
 
 def buffer_start(prober: Prober, buffers: Buffers) -> Start:
@@ -73,7 +93,9 @@ class RunChecker:
             number, prober, start, candidate.origin if candidate else remark("no_origin"), candidate
         )
         self._run.tainted = {holder for holder, each in buffers.carried(self._method).items() if each.tainted}
-        self._inputs = set(inputs)
+        self._inputs, self._had_inputs = set(inputs), candidate is not None
+        self._logged_inputs: set[str] = set()
+        self._trust, self._origin = candidate.trust if candidate else Trust.RECORDED, self._run.origin
 
     def check(self) -> CheckedRun:
         run = self._run
@@ -88,7 +110,8 @@ class RunChecker:
         while suspects := [
             holder for holder in run.start.own if holder not in explained and self._all_readers_differ(holder)
         ]:
-            found = next(filter(self._is_confirmed, self._guesses(suspects)), None)
+            guesses = chain(self._guesses(suspects), self._number_guesses(suspects))
+            found = next(filter(self._is_confirmed, guesses), None)
             if found is None:
                 self._withhold_blame(suspects)
                 break
@@ -100,13 +123,37 @@ class RunChecker:
     def _walk(self) -> None:
         run = self._run
         walk = run.prober.walk(run.start)
-        checker = TensorChecker(walk, run.prober.options)
+        checker = TensorChecker(walk, run.prober.options, run.prober.constants)
         checks = with_progress(walk.paired.checks, f"Replaying run {run.number}")
         run.tensors = [each for step in walk.steps(checks) for each in checker.check(step)]
         run.device_results, run.reference_results = walk.final_values()
 
     def _guesses(self, holders: Sequence[str]) -> Iterable[StartGuess]:
         return start_guesses(self._method, self._buffers, self._run.start.own, holders)
+
+    def _number_guesses(self, holders: Sequence[str]) -> Iterator[StartGuess]:
+        for holder in (each for each in holders if each in self._inputs):
+            expected = self._run.start.own[holder]
+            for value in other_numbers(
+                expected, list(self._run.prober.first_results(self._run.start.own, [holder]))
+            ):
+                yield StartGuess({holder: value}, self._other_input(holder, value))
+
+    def _other_input(self, name: str, actual: Any) -> Finding:
+        """A fault where we know what the input should have been."""
+        run, expected = self._run, self._run.start.own[name]
+        is_known = self._trust is Trust.GIVEN or (self._trust is Trust.IN_ORDER and is_position(expected))
+        is_known = is_known and name not in self._method.program.mutations
+        sides = [torch.as_tensor(each) for each in (actual, expected) if not isinstance(each, Missing)]
+        if not is_known or (comparable(*sides) and compare(*sides).rel_l2 < _SAME_INPUT):
+            found = remark("other_logged_inputs", names=name, origin=self._origin)
+        elif is_position(expected) and comparable(*sides):
+            first = int((sides[0] != sides[1]).flatten().int().argmax())
+            was, wanted = (Value(each.flatten()[first].item()) for each in sides)
+            found = fault("other_number", Cause.INPUT, name=name, run=run.number, actual=was, expected=wanted)
+        else:
+            found = fault("other_tensor", Cause.INPUT, name=name, run=run.number, origin=self._origin)
+        return found.about(names=[name])
 
     def _is_confirmed(self, guess: StartGuess) -> bool:
         run = self._run
@@ -117,17 +164,22 @@ class RunChecker:
         return bool(errors) and max(errors) < _CONFIRMED * min(max(before, default=0), 1.0)
 
     def _accept(self, guess: StartGuess) -> None:
-        run = self._run
-        run.findings.append(guess.finding)
+        run, names = self._run, set(guess.values)
         own, reference = {**run.start.own, **guess.values}, run.start.reference
         if guess.finding.severity is Severity.FAULT:
-            run.start, run.tainted = Start(own, reference), run.tainted | set(guess.values)
+            run.start, run.tainted = Start(own, reference), run.tainted | names
         else:
             # The device did nothing wrong, so the reference follows it.
-            run.start, run.tainted = (
-                Start(own, {**reference, **guess.values}),
-                run.tainted - set(guess.values),
+            run.start, run.tainted = Start(own, {**reference, **guess.values}), run.tainted - names
+            self._logged_inputs |= names & self._inputs
+        if self._logged_inputs:
+            rest = self._inputs - self._logged_inputs if self._had_inputs else ()
+            run.origin = (
+                remark("partly_logged_inputs", rest=self._origin) if rest else remark("logged_inputs")
             )
+            run.candidate = None
+        if self._had_inputs or names.isdisjoint(self._inputs):
+            run.findings.append(guess.finding)
 
     def _follow_logged(self, logged: dict[str, Any]) -> None:
         """`logged` holds what delegates logged of inputs and buffers, where that is not what was expected."""
@@ -136,18 +188,12 @@ class RunChecker:
             if all(name in logged and is_equal(value, logged[name]) for name, value in guess.values.items()):
                 self._accept(guess)
                 logged = {name: tensor for name, tensor in logged.items() if name not in guess.values}
-        inputs = {name: tensor for name, tensor in logged.items() if name in self._inputs}
-        run.start = Start({**run.start.own, **logged}, {**run.start.reference, **inputs})
-        if inputs:
-            if run.candidate is not None:
-                other = remark("other_logged_inputs", names=tuple(inputs), origin=run.origin)
-                run.findings.append(other.about(names=inputs))
-            rest = self._inputs - set(inputs) if run.candidate else ()
-            run.origin = remark("partly_logged_inputs", rest=run.origin) if rest else remark("logged_inputs")
-            run.candidate = None
-        if stored := [name for name in logged if name not in inputs]:
+        for name in (each for each in logged if each in self._inputs):
+            self._accept(StartGuess({name: logged[name]}, self._other_input(name, logged[name])))
+        if stored := {name: tensor for name, tensor in logged.items() if name not in self._inputs}:
+            run.start = Start({**run.start.own, **stored}, run.start.reference)
             run.tainted.update(stored)
-            self._report_buffers(stored)
+            self._report_buffers(list(stored))
 
     def _readers(self, holder: str) -> dict[Check, list[CheckedTensor]]:
         readers: dict[Check, list[CheckedTensor]] = {}
@@ -162,7 +208,7 @@ class RunChecker:
             reads_values = any(
                 holder in node.inputs and node.base_op not in _SHAPE_ONLY for node in check.cone
             )
-            if any(each.failed for each in tensors):
+            if any(each.failed and not each.stale for each in tensors):
                 failed = True
             elif reads_values and any(each.informative and each.own for each in tensors):
                 return False
@@ -180,7 +226,7 @@ class RunChecker:
             if holder in self._inputs:
                 if trust is Trust.GIVEN and not resembles:
                     run.findings.append(remark("readers_differ_widely", name=holder, origin=run.origin))
-                if trust is Trust.GIVEN or (trust is Trust.LISTED and resembles):
+                if trust is Trust.GIVEN or (trust is not Trust.RECORDED and resembles):
                     continue
                 run.findings.append(
                     doubt("unsure_inputs", name=holder, origin=run.origin).about(names=[holder])

@@ -15,6 +15,7 @@ from inspector.diff import state
 from inspector.diff.state import Buffers
 from inspector.findings import Cause, Finding, fault, remark
 from inspector.mapping.method import Method
+from inspector.numerics.metrics import comparable
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,33 @@ def start_guesses(
             and expected[holder].dim() in (4, 5)
         ):
             yield from _for_layout(holder, expected[holder])
+
+
+def is_position(value: Any) -> bool:
+    """Whether an input is one number, or a row of integers such as positions."""
+    if isinstance(value, torch.Tensor):
+        return value.numel() == 1 or (value.dtype in (torch.int32, torch.int64) and value.numel() > 0)
+    return isinstance(value, int | float)
+
+
+def other_numbers(expected: Any, first_results: Sequence[tuple[torch.Tensor, Any]]) -> Iterator[Any]:
+    """Guesses at a position or a scalar, from what its readers gave on the device and in the replay."""
+    if not is_position(expected):
+        return
+    given = torch.as_tensor(expected)
+    shifts: list[float] = [] if given.is_floating_point() else [1, -1, 2, -2]
+    for device, own in first_results:
+        if comparable(device, own) and own.numel() and not (own.is_complex() or device.equal(own)):
+            theirs, ours = (float(each[device != own][0]) for each in (device, own))
+            # One reader that scales or shifts a float is no likelier to be right than its input is.
+            if ours == float(given.flatten()[0]) or len(first_results) > 1 or not given.is_floating_point():
+                shifts += [
+                    theirs - ours,
+                    *([float(given.flatten()[0]) * (theirs / ours - 1)] if ours else []),
+                ]
+    for shift in dict.fromkeys(each for each in shifts if abs(each) < 2**31):
+        moved = (given.double() + (shift if given.is_floating_point() else round(shift))).to(given.dtype)
+        yield moved if isinstance(expected, torch.Tensor) else moved.item()
 
 
 def _for_layout(holder: str, tensor: torch.Tensor) -> Iterator[StartGuess]:

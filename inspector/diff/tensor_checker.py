@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import torch
 
+from inspector.backends.portable import PORTABLE
 from inspector.diff.checked_tensor import CheckedTensor
+from inspector.diff.constants import Constants, moved_weight
+from inspector.diff.misreads import misreads
 from inspector.diff.nonfinite import KINDS, find_first
 from inspector.diff.options import Options, names_of, select
 from inspector.diff.walk import Replayed, Walk
@@ -15,23 +19,29 @@ from inspector.findings import remark
 from inspector.ir.graph import Node
 from inspector.mapping.pairing.checks import Check, Logged
 from inspector.numerics.judgment import Expectation, Judgment, judge
-from inspector.numerics.metrics import comparable, compare, is_equal
+from inspector.numerics.metrics import comparable, compare
+from inspector.numerics.replay import Replay
 
 # Two outputs are swapped when each is this much nearer to the other's reference than to its own.
 _SWAPPED = 1e-3
+_MAX_CONSTANT_GUESSES = 5
+_CLEARLY_NEARER = 0.5
 
 
 class TensorChecker:
-    def __init__(self, walk: Walk, options: Options) -> None:
+    def __init__(self, walk: Walk, options: Options, constants: Constants) -> None:
         self._walk = walk
         self._options = options
+        self._constants = constants
         self._kinds_to_find = list(KINDS)
 
     def check(self, replayed: Replayed) -> list[CheckedTensor]:
         tensors = [self._check_one(replayed, result) for result in replayed.check.results]
-        if failed := [each for each in tensors if each.failed and each.own and not each.has_tolerance]:
+        judged = [each for each in tensors if each.own]
+        self._try_program_constants(replayed, judged)
+        if failed := [each for each in judged if each.failed and not each.stale]:
             _name_swaps(replayed, failed)
-            self._excuse_changed_inputs(replayed, failed)
+            self._try_misreads(replayed, failed)
         return tensors
 
     def _check_one(self, replayed: Replayed, result: Logged) -> CheckedTensor:
@@ -59,7 +69,7 @@ class TensorChecker:
         )
         if tensor.own is not None:
             tensor.max_steps = tensor.own.max_abs / own.grid.scale if own.grid else None
-            reads_start = self._walk.reads_start(tensor.check)
+            reads_start = any(map(self._walk.is_start, tensor.check.leaves))
             tensor.informative = reads_start and device.dtype != torch.bool and _varies(device)
             self._add_custom(tensor, "own_", own.real(device), own.real(own.value))
 
@@ -92,25 +102,60 @@ class TensorChecker:
                 # The replay still needs these tensors, whatever the user's function does to its own.
                 tensor.custom[prefix + name] = float(function(*(each.clone() for each in pair)))
 
-    def _excuse_changed_inputs(self, replayed: Replayed, failed: list[CheckedTensor]) -> None:
-        """A partition logs its inputs, and they can differ from what their producers logged."""
-        walk, check = self._walk, replayed.check
-        logged = {
-            value: walk.device_tensor(tensor)
-            for value, tensor in check.inputs
-            if value in check.leaves and value in walk.graph.producers
-        }
-        changed = {
-            value: each
-            for value, each in logged.items()
-            if isinstance(each, torch.Tensor) and not is_equal(each, walk.leaf(value))
-        }
-        again = replayed.own.given(changed)
-        for tensor in failed if changed else ():
-            if not judge(
-                replayed.devices[tensor.result], again.expectation(tensor.result.value or "")
-            ).failed:
-                tensor.excuse(remark("partition_input_changed", values=tuple(changed)))
+    def _judged_again(self, replayed: Replayed, tensor: CheckedTensor, again: Replay) -> Judgment:
+        expected = again.expectation(tensor.result.value or "")
+        return judge(replayed.devices[tensor.result], expected, self._select(self._options.tolerance, tensor))
+
+    def _try_misreads(self, replayed: Replayed, failed: list[CheckedTensor]) -> None:
+        for misread in misreads(self._walk, replayed.check):
+            again = replayed.own.given(misread.values)
+            for tensor in list(failed):
+                if not (judgment := self._judged_again(replayed, tensor, again)).failed:
+                    failed.remove(tensor)
+                    if misread.excuse:
+                        tensor.excuse(misread.excuse)
+                    else:
+                        tensor.judgment, tensor.misread = judgment, misread.fault
+            if not failed:
+                return
+
+    def _try_program_constants(self, replayed: Replayed, tensors: list[CheckedTensor]) -> None:
+        compared = self._constants.of(self._walk, replayed.check)
+        differing = compared.differing
+        # One wrong guess among them would spoil the replay, so each also gets its own.
+        guesses = [differing, *({name: differing[name]} for name in differing if len(differing) > 1)]
+        for guess in guesses[:_MAX_CONSTANT_GUESSES] if differing else ():
+            again = replayed.own.given(guess)
+            for tensor in (each for each in tensors if not each.stale):
+                self._try_constants(replayed, tensor, guess, again)
+        for tensor in (each for each in tensors if each.failed and not each.stale):
+            sides = replayed.devices[tensor.result], replayed.own.values[tensor.result.value or ""]
+            moved = moved_weight(self._walk, replayed, *sides)
+            tensor.stale = (moved,) if moved and moved not in compared.equal else ()
+            tensor.uncompared = (*compared.unknown, *differing)
+
+    def _try_constants(
+        self, replayed: Replayed, tensor: CheckedTensor, guess: Mapping[str, Any], again: Replay
+    ) -> None:
+        cone = self._walk.graph.cone([tensor.result.value], set(replayed.check.leaves).__contains__)
+        read = tuple(name for name in guess if any(name in node.inputs for node in cone))
+        judgment = self._judged_again(replayed, tensor, again)
+        if not read or judgment.failed or judgment.error is None or tensor.own is None:
+            return
+        if tensor.failed:
+            tensor.stale = read
+            return
+        # Within the allowance, or not used by these inputs, other values are still other values.
+        changed = (
+            name for name in read if compare(guess[name], self._walk.leaf(name)).rel_l2 > again.floor.relative
+        )
+        is_nearer = judgment.error.error_norm < _CLEARLY_NEARER * tensor.own.error_norm
+        is_certain = tensor.result.backend == PORTABLE and len(cone) == 1
+        if not tensor.has_tolerance and (is_nearer or is_certain):
+            tensor.stale = tuple(changed)
+            if tensor.stale and is_nearer:
+                evidence = (remark("nearer_with_program_constants", error=judgment.error.rel_l2),)
+                tensor.judgment = replace(tensor.judgment, failed=True, evidence=evidence)
 
 
 def _name_swaps(replayed: Replayed, failed: list[CheckedTensor]) -> None:

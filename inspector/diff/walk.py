@@ -29,6 +29,8 @@ from inspector.replay.tensors import load_tensor
 
 # A look-alike takes a tensor's place only when it is this much nearer, so that a fault alone moves nothing.
 _CLEARLY_NEARER = 0.1
+# Tensors this near to each other cannot be told apart by their values.
+ALIKE = 1e-5
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Walk:
         self.graph = paired.program.graph
         self._buffer, self._start, self._evaluator, self._policy = buffer, start, evaluator, policy
         self._weight = weight_lookup(paired.program)
-        self._logged: dict[str, LoggedTensor] = {}
+        self.logged: dict[str, Logged] = {}
         self._evaluated: set[Node] = set()
         # Logged values that equal their accumulated reference bit for bit, so that one replay serves both.
         self._identical: set[str] = set()
@@ -70,15 +72,16 @@ class Walk:
         stored = stored_in(self._buffer, tensor)
         return Missing(remark("unreadable_tensor")) if stored.flaw() else load_tensor(stored)
 
-    def reads_start(self, check: Check) -> bool:
-        return any(value in self._start.own for value in check.leaves)
+    def is_start(self, value: str) -> bool:
+        """Whether the value is an input or a mutable buffer."""
+        return value in self._start.own
 
     def leaf(self, value: str) -> Any:
         """What the device had, as far as we know, of a value that the check at hand reads."""
         if value in self._identical and value in self._reference:
             return self._reference[value]
-        if value in self._logged:
-            return self.device_tensor(self._logged[value])
+        if value in self.logged:
+            return self.device_tensor(self.logged[value].tensor)
         return self._start.own[value] if value in self._start.own else self._weight(value)
 
     def steps(self, checks: Iterable[Check]) -> Iterator[Replayed]:
@@ -97,15 +100,15 @@ class Walk:
         for check in self.paired.checks:
             if wanted(check):
                 yield check, self._replay(check)
-            self._logged.update({value: result.tensor for value, result in check.paired.items()})
+            self.logged.update(check.paired)
 
     def final_values(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """The device's and the reference's values of all that the graph returns."""
         wanted = list(refs_in(self.graph.outputs))
         for node in self.graph.cone(wanted, lambda value: self.graph.producers[value] in self._evaluated):
             self._advance_reference(node, {}, ())
-        cone = self.graph.cone(wanted, self._logged.__contains__)
-        own = Replay(self.graph, cone, wanted, self.leaf, self._evaluator, self._policy, self._logged)
+        cone = self.graph.cone(wanted, self.logged.__contains__)
+        own = Replay(self.graph, cone, wanted, self.leaf, self._evaluator, self._policy, self.logged)
         return own.values, {value: self._reference_of(value) for value in wanted}
 
     def _replay(self, check: Check, observe: Observer | None = None) -> Replay:
@@ -126,7 +129,7 @@ class Walk:
             return compare(device, own).rel_l2 if comparable(device, own) else math.inf
 
         later = result.rivals[result.rivals.index(result) + 1 :] if result.rivals else []
-        if later and (current := distance(result)) > 1e-5:
+        if later and (current := distance(result)) > ALIKE:
             nearest = min(later, key=distance)
             if distance(nearest) < _CLEARLY_NEARER * min(current, 1.0):
                 result.trade_places(nearest)
@@ -143,7 +146,7 @@ class Walk:
     def _finish(self, replayed: Replayed) -> None:
         for value, result in replayed.check.paired.items():
             device, reference = replayed.devices[result], replayed.reference[value]
-            self._logged[value] = result.tensor
+            self.logged[value] = result
             self._identical.discard(value)
             if isinstance(device, torch.Tensor) and not comparable(device, reference):
                 # What cannot be replayed is taken from the device, so that all after it still can be.
@@ -163,7 +166,7 @@ class Walk:
             return
 
         def is_weight(value: str) -> bool:
-            return not (value in self.graph.producers or value in self._start.own or value in self._logged)
+            return not (value in self.graph.producers or value in self._start.own or value in self.logged)
 
         given = {
             v: own_inputs[v] if v in own_inputs and is_weight(v) else self._reference_of(v)

@@ -1,9 +1,9 @@
-"""The file in which `capture` keeps each run's method and inputs. It is a plain `torch.save`."""
+"""The file in which `capture` keeps each run's method, inputs and eager outputs. It is a `torch.save`."""
 
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,13 +12,15 @@ from inspector.formats.source import Source
 from inspector.formats.torch_file import is_torch_file, read_torch_file
 
 FORMAT = "etinspect.runs"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
 class CapturedRun:
     method: str
     inputs: tuple[Any, ...]
+    # What the module returned in eager PyTorch. Version 1 of the file has none.
+    outputs: tuple[Any, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class CapturedRuns:
     runs: tuple[CapturedRun, ...]
     # The inputs are certain only for the dump that was written with them.
     dump_digest: str
+    # Of the other files that `capture` wrote, by name.
+    digests: Mapping[str, str]
 
 
 def digest(dump: bytes | memoryview) -> str:
@@ -38,7 +42,10 @@ def to_document(runs: Sequence[CapturedRun], dump: bytes) -> dict[str, Any]:
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
         "dump_sha256": digest(dump),
-        "runs": [{"method": run.method, "inputs": list(run.inputs)} for run in runs],
+        "runs": [
+            {"method": run.method, "inputs": list(run.inputs), "outputs": run.outputs and list(run.outputs)}
+            for run in runs
+        ],
     }
 
 
@@ -53,9 +60,12 @@ def read_captured_runs(source: Source) -> CapturedRuns:
             raise InspectorError(
                 f"{source.name} was written by a newer etinspect. Upgrade, or remove the file."
             )
-        runs = tuple(CapturedRun(str(run["method"]), tuple(run["inputs"])) for run in document["runs"])
-        return CapturedRuns(source.name, runs, str(document["dump_sha256"]))
-    except (KeyError, TypeError):
+        runs = tuple(
+            CapturedRun(str(run["method"]), tuple(run["inputs"]), tuple(run.get("outputs") or ()) or None)
+            for run in document["runs"]
+        )
+        return CapturedRuns(source.name, runs, str(document["dump_sha256"]), dict(document.get("files", {})))
+    except (KeyError, TypeError, ValueError, AttributeError):
         raise InspectorError(
             f"{source.name} is damaged: it lists no runs. Capture the model again."
         ) from None

@@ -81,7 +81,7 @@ def read_program(source: Source) -> Program:
     if found is None:
         cause = "it lacks the identifier ET12" if len(source) else "it is empty"
         raise InspectorError(f"{source.name} is not an ExecuTorch program: {cause}. Pass the .pte file.")
-    size, segments_start = _extended_header(source)
+    size, segments_start = extended_header(source)
     root = Flatbuffer(source.name, source.data[:size], _REMEDY).root()
     _check_data_is_whole(source, root, segments_start)
     version = root.scalar(0, "I")
@@ -92,7 +92,7 @@ def read_program(source: Source) -> Program:
     return Program(source.name, version, {plan.name: plan for plan in plans}, tuple(dict.fromkeys(notes)))
 
 
-def _extended_header(source: Source) -> tuple[int, int]:
+def extended_header(source: Source) -> tuple[int, int]:
     """The size of the flatbuffer, and where the segments after it start."""
     if identifier(source, b"eh", 8) is None:
         return len(source), 0

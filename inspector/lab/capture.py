@@ -19,7 +19,7 @@ from inspector.formats.captured_runs import CapturedRun, to_document
 from inspector.formats.program import read_program
 from inspector.formats.source import open_source
 from inspector.lab.calls import leaves_of
-from inspector.lab.host import Trace, laid_out_for, time_runs, trace, write_data_file
+from inspector.lab.host import Trace, time_runs, trace, write_data_file
 from inspector.lab.isolation import DEFAULT_TIMEOUT, isolated, start_worker
 from inspector.lab.keep_off import check_kept_off
 from inspector.lab.lower import Lowered, Lowering, check_graph_names, recorded
@@ -77,6 +77,7 @@ def capture(
             memory_format=memory_format,
             quantizer=quantizer,
             calibration=calibration,
+            run_eagerly=True,
         )
         check_kept_off(partitioner, prepared.programs.values())
         with explained("Lowering"):
@@ -107,11 +108,10 @@ def runs_of(prepared: Prepared, program: bytes) -> list[CapturedRun]:
         raise InspectorError(
             f"The lowered program has no method {lost[0]!r}. Keep the methods' names in lower=."
         )
+    # An input keeps its layout: where the runtime misreads it, it does so in the user's app too.
     return [
-        CapturedRun(
-            call.method, laid_out_for(plans[call.method], leaves_of(call, prepared.programs[call.method]))
-        )
-        for call in prepared.calls
+        CapturedRun(call.method, tuple(leaves_of(call, prepared.programs[call.method])), outputs)
+        for call, outputs in zip(prepared.calls, prepared.eager_outputs, strict=True)
     ]
 
 

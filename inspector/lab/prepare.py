@@ -16,6 +16,7 @@ from torch.utils import _pytree as pytree
 
 from inspector.errors import InspectorError
 from inspector.lab.calls import calls_of, converted
+from inspector.lab.eager import eager_outputs
 from inspector.lab.lower import Lowering, export_methods
 from inspector.lab.quantize import dynamic_sizes, quantize
 from inspector.replay.calls import Call
@@ -29,6 +30,8 @@ class Prepared:
     programs: dict[str, ExportedProgram]
     # The programs before a quantizer saw them.
     float_programs: dict[str, ExportedProgram]
+    # What the module returns for each call in eager PyTorch, where that was asked for and is known.
+    eager_outputs: list[tuple[Any, ...] | None]
 
 
 @contextlib.contextmanager
@@ -73,28 +76,32 @@ def prepare(
     memory_format: torch.memory_format | None = None,
     quantizer: Any = None,
     calibration: Any = None,
+    run_eagerly: bool = False,
 ) -> Prepared:
     calls = [converted(call, dtype, memory_format) for call in calls_of(model, inputs)]
     if calibration is not None and quantizer is None:
         raise InspectorError("calibration= is for a quantizer. Pass quantizer= too.")
     with explained("Copying the model"):
-        modules = _methods(_private_copy(model, dtype, memory_format), (call.method for call in calls))
+        private = _private_copy(model, dtype, memory_format)
+        modules = _methods(private, (call.method for call in calls))
     examples = {call.method: (call.args, call.kwargs) for call in map(converted, reversed(calls))}
     for name, each in modules.items():
         if name not in examples and not isinstance(each, ExportedProgram):
             raise InspectorError(f"There are no inputs for {name!r}, and export needs them. Add a run of it.")
+    # Before export, which leaves its traces in the module's Python attributes.
+    eager = eager_outputs(_methods(_twin(private), modules), calls) if run_eagerly else []
     by_method = isinstance(dynamic_shapes, Mapping) and set(dynamic_shapes) <= set(modules)
     shapes = dynamic_shapes if by_method else dict.fromkeys(modules, dynamic_shapes)
     with explained("Export"):
         programs = _export(modules, examples, shapes)
     if quantizer is None:
-        return Prepared(calls, modules, programs, {})
+        return Prepared(calls, modules, programs, {}, eager)
     samples = calls if calibration is None else calls_of(model, calibration, are_samples=True)
     with explained("Quantization"):
         quantized = quantize(programs, quantizer, [converted(each, dtype, memory_format) for each in samples])
         examples = {name: each.example_inputs for name, each in programs.items()}
         shapes = {name: shapes.get(name) or dynamic_sizes(each) for name, each in programs.items()}
-        return Prepared(calls, quantized, _export(quantized, examples, shapes), programs)
+        return Prepared(calls, quantized, _export(quantized, examples, shapes), programs, eager)
 
 
 def _export(
@@ -142,6 +149,17 @@ def _private_copy(model: Any, dtype: Any, memory_format: Any) -> Any:
             module.to(memory_format=memory_format)  # type: ignore[call-overload]
     both = {name: copies[name] if name in copies else with_own_tensors(each) for name, each in given.items()}
     return both if isinstance(model, Mapping) else both["forward"]
+
+
+def _twin(model: Any) -> Any:
+    """A copy with its own state, and the same parameters."""
+    parts = list(model.values()) if isinstance(model, Mapping) else [model]
+    modules = [each for each in parts if isinstance(each, nn.Module)]
+    shared = [
+        *(each for each in parts if each not in modules),
+        *(p for each in modules for p in each.parameters()),
+    ]
+    return copy.deepcopy(model, {id(each): each for each in shared})
 
 
 def with_own_tensors(program: ExportedProgram) -> ExportedProgram:

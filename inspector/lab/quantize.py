@@ -37,9 +37,16 @@ def quantize(
     with torch.no_grad():
         for sample in samples:
             observed[sample.method](*sample.args, **sample.kwargs)
-        for buffer, initial in state:
-            buffer.copy_(initial)
-    return {name: convert_pt2e(each) for name, each in observed.items()}
+        _restore(state)
+        converted = {name: convert_pt2e(each) for name, each in observed.items()}
+        # Folding constants runs the operators that write to a buffer.
+        _restore(state)
+    return converted
+
+
+def _restore(state: Sequence[tuple[torch.Tensor, torch.Tensor]]) -> None:
+    for buffer, initial in state:
+        buffer.copy_(initial)
 
 
 def _named_quantizer(name: str) -> Any:

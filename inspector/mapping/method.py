@@ -11,6 +11,7 @@ from inspector.formats.program import Plan, Program
 from inspector.ir.control_flow import WRITE_BACK, is_glue
 from inspector.ir.graph import ExportedGraph, Node
 from inspector.ir.origin import Origins, common_module
+from inspector.mapping.lifetimes import Lifetime, find_lifetimes
 from inspector.mapping.program_flow import ProgramFlow
 
 _LISTED_OPS = 3
@@ -43,6 +44,19 @@ class Method:
     @cached_property
     def flow(self) -> ProgramFlow | None:
         return ProgramFlow(self.plan, self.maps) if self.plan else None
+
+    @cached_property
+    def lifetimes(self) -> list[Lifetime]:
+        """Of the tensors in the program's memory plan."""
+        counts = {index: delegate.output_count for index, delegate in self.maps.delegates.items()}
+        return find_lifetimes(self.plan, counts) if self.plan else []
+
+    @cached_property
+    def lifetimes_by_producer(self) -> dict[int | None, list[Lifetime]]:
+        found: dict[int | None, list[Lifetime]] = {}
+        for each in self.lifetimes:
+            found.setdefault(each.producer, []).append(each)
+        return found
 
     @cached_property
     def origins(self) -> Origins:

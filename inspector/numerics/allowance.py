@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 
-from inspector.ir.graph import Graph, Node
+from inspector.ir.graph import Node
 from inspector.numerics.families import Family, family_of, term_count
-from inspector.numerics.grids import grid_of
-from inspector.numerics.metrics import Metrics, comparable, compare, disagree_on_nonfinite
-from inspector.numerics.rounding import EPS, Nudge, Policy, epsilon, in_float64
-from inspector.replay.evaluate import Apply, Interceptor
+from inspector.numerics.metrics import Metrics
+from inspector.numerics.rounding import EPS, Policy, epsilon, requantizes
+from inspector.replay.evaluate import Apply
 
 # For each family: ulps, and ulps for each square root of the number of terms.
 _FLOORS = {
@@ -32,31 +29,27 @@ _FLOORS = {
 }
 # One element may be off by this many times the share that the whole tensor may.
 _PEAK_FACTOR = 6
-# A correct device may be this many times as far off as the farthest of a few replays.
-_MARGIN, _QUANTIZED_MARGIN = 4.0, 2.0
-_FEW_ELEMENTS = 64
-_DIRECTIONS = (1, -1, 0)
-# A requantizing kernel may round this share of its results, and a few more, to the neighboring step.
-_FLIPPED_SHARE, _FLIPPED_FEW = 0.01, 2
 
 
 @dataclass(frozen=True)
 class Allowance:
-    """Bounds on the error's L2 norm and on its largest element, in the tensor's units."""
+    """Bounds on the error's L2 norm, on its largest element and on its bias, in the tensor's units."""
 
     norm: float
     peak: float
     covers_nonfinite: bool = False
+    bias: float = math.inf
 
     def admits(self, error: Metrics) -> bool:
         return (
             (self.covers_nonfinite or not error.mismatched)
             and error.error_norm <= self.norm
             and error.largest_error <= self.peak
+            and max(error.scale_bias, error.offset_bias) <= self.bias
         )
 
     def widened(self, other: Allowance) -> Allowance:
-        return Allowance(max(self.norm, other.norm), max(self.peak, other.peak), other.covers_nonfinite)
+        return replace(other, norm=max(self.norm, other.norm), peak=max(self.peak, other.peak))
 
 
 def floor_allowance(relative: float, error: Metrics) -> Allowance:
@@ -81,7 +74,7 @@ class Floor:
         results, family, numerics = apply(args), family_of(node), self.policy(node)
         if family is Family.QUANTIZE:
             self.quantizes = True
-            self.requantizes_in_fixed_point |= numerics.fixed_point
+            self.requantizes_in_fixed_point |= requantizes(node, numerics)
         first = results[0]
         if isinstance(first, torch.Tensor) and (first.is_floating_point() or first.is_complex()):
             ulps, growth = _FLOORS[family]
@@ -97,61 +90,3 @@ class Floor:
     @property
     def relative(self) -> float:
         return math.sqrt(self._squares)
-
-
-@dataclass
-class Spread:
-    """How far the varied replays of one tensor are from the plain one, in real units."""
-
-    reference: torch.Tensor
-    margin: float
-    # The distance between quantized values, where a kernel may round to the neighboring one.
-    step: float
-    norm: float = 0.0
-    peak: float = 0.0
-    nudges: int = 0
-    # The elements that rounding can make NaN or infinite, or finite.
-    unstable: torch.Tensor | None = None
-
-    def add(self, other: torch.Tensor, *, is_nudged: bool) -> None:
-        error = compare(other, self.reference)
-        self.norm, self.peak = max(self.norm, error.error_norm), max(self.peak, error.largest_error)
-        self.nudges += is_nudged
-        if error.mismatched and is_nudged:
-            differing = disagree_on_nonfinite(other, self.reference)
-            self.unstable = differing if self.unstable is None else self.unstable | differing
-
-    def allowance_for(self, actual: torch.Tensor) -> Allowance:
-        if not self.nudges:
-            raise ArithmeticError("no varied replay gave a result")
-        flips = self.step * math.sqrt(_FLIPPED_FEW + _FLIPPED_SHARE * self.reference.numel())
-        covered = self.unstable is not None and bool(
-            self.unstable[disagree_on_nonfinite(actual, self.reference)].all()
-        )
-        return Allowance(max(self.margin * self.norm, flips), max(_MARGIN * self.peak, self.step), covered)
-
-
-def measure(
-    graph: Graph,
-    replay: Callable[[Interceptor], Mapping[str, Any]],
-    plain: Mapping[str, torch.Tensor],
-    floor: Floor,
-) -> dict[str, Spread]:
-    """Replays in float64, and with each node erring as a correct kernel may."""
-    spreads, grids = {}, {name: grid_of(graph, name) for name in plain}
-    for name, tensor in plain.items():
-        grid = grids[name]
-        spreads[name] = Spread(
-            grid.real(tensor) if grid else tensor,
-            _QUANTIZED_MARGIN if floor.quantizes else _MARGIN,
-            grid.scale * 1.001 if grid and floor.requantizes_in_fixed_point else 0.0,
-        )
-    few = min(tensor.numel() for tensor in plain.values()) < _FEW_ELEMENTS
-    nudges = [Nudge(seed, way, floor.policy) for seed, way in enumerate(_DIRECTIONS + (0,) * (9 * few))]
-    interceptors: list[Interceptor] = [partial(in_float64, graph), *nudges]
-    for interceptor in interceptors:
-        for name, other in replay(interceptor).items():
-            if name in spreads and comparable(other, plain[name]):
-                grid = grids[name]
-                spreads[name].add(grid.real(other) if grid else other, is_nudged=interceptor in nudges)
-    return spreads

@@ -47,7 +47,8 @@ _MEMBERS = {
     Family.FUNCTION: """
         exp expm1 exp2 log log1p log2 log10 sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh
         atanh erf erfc gelu silu sigmoid elu softplus mish hardswish hardsigmoid rsqrt pow logit glu arange
-        linspace lerp addcmul addcdiv log_sigmoid""",
+        linspace lerp addcmul addcdiv log_sigmoid choose_qparams choose_qparams_affine
+        choose_qparams_per_token_asymmetric""",
     Family.SUM: """
         sum mean cumsum prod avg_pool1d avg_pool2d avg_pool3d _adaptive_avg_pool2d adaptive_avg_pool2d
         linalg_vector_norm logsumexp""",

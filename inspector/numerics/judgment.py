@@ -115,6 +115,10 @@ def _form(real: torch.Tensor, reference: torch.Tensor, error: Metrics) -> Findin
 def _failed_test(error: Metrics, limits: Allowance | None) -> Finding | None:
     if limits is None or error.mismatched or error.error_norm > limits.norm:
         return None
+    if error.largest_error <= limits.peak:
+        code = "scale_bias" if error.scale_bias > error.offset_bias else "offset_bias"
+        bias = max(error.scale_bias, error.offset_bias)
+        return remark(code, bias=error.relative(bias), limit=error.relative(limits.bias))
     return remark("one_element_off", error=Value(error.largest_error), limit=Value(limits.peak))
 
 

@@ -25,6 +25,7 @@ class Metrics:
     largest_error: float = 0.0
     reference_peak: float = 0.0
     error_sum: float = 0.0
+    signed_sum: float = 0.0
     error_energy: float = 0.0
     device_energy: float = 0.0
     reference_energy: float = 0.0
@@ -71,10 +72,20 @@ class Metrics:
         return -20 * math.log10(self.rel_l2) if self.rel_l2 else math.inf
 
     @property
+    def scale_bias(self) -> float:
+        """The length of the part of the error that is a multiple of the reference."""
+        along = (self.device_energy - self.reference_energy - self.error_energy) / 2
+        return abs(along) / self.reference_norm if self.reference_energy else 0.0
+
+    @property
+    def offset_bias(self) -> float:
+        """The length of the part of the error that all elements share."""
+        return abs(self.signed_sum) / math.sqrt(max(self.count, 1))
+
+    @property
     def looks_like_noise(self) -> bool:
         """Whether the error is mostly unrelated to the reference: rounding is, a wrong factor is not."""
-        along = (self.device_energy - self.reference_energy - self.error_energy) / 2
-        return abs(along) <= (0.5 + 2 / math.sqrt(self.count + 1)) * self.error_norm * self.reference_norm
+        return self.scale_bias <= (0.5 + 2 / math.sqrt(self.count + 1)) * self.error_norm
 
     def relative(self, norm: float) -> float:
         if not norm:
@@ -96,7 +107,7 @@ def compare(device: torch.Tensor, reference: torch.Tensor) -> Metrics:
         not device.is_floating_point() or device.element_size() == 1 or math.isfinite(device.sum())
     ):
         return Metrics(count=device.numel())
-    counts, peaks, sums = [0] * 4, [0.0] * 2, [0.0] * 4
+    counts, peaks, sums = [0] * 4, [0.0] * 2, [0.0] * 5
     for pair in zip(device.reshape(-1).split(_CHUNK), reference.reshape(-1).split(_CHUNK), strict=True):
         chunk_counts, chunk_peaks, chunk_sums = _summarize(*pair)
         counts = [a + b for a, b in zip(counts, chunk_counts, strict=True)]
@@ -136,7 +147,7 @@ def _summarize(device: torch.Tensor, reference: torch.Tensor) -> tuple[list[int]
         d, r, error = d[kept], r[kept], error[kept]
         energies = [float(d @ d), float(r @ r)]
     if not len(d):
-        return [0, *special], [0.0, 0.0], [0.0] * 4
-    error = error.abs_()
+        return [0, *special], [0.0, 0.0], [0.0] * 5
+    signed, error = float(error.sum()), error.abs_()
     peaks = [float(error.max()), float(r.abs().max())]
-    return [len(d), *special], peaks, [float(error.sum()), float(error @ error), *energies]
+    return [len(d), *special], peaks, [float(error.sum()), signed, float(error @ error), *energies]

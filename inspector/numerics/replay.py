@@ -11,11 +11,12 @@ import torch
 
 from inspector.backends.record import Numerics
 from inspector.ir.graph import Graph, Node
-from inspector.numerics.allowance import Allowance, Floor, Spread, measure
+from inspector.numerics.allowance import Allowance, Floor
 from inspector.numerics.grids import grid_of
 from inspector.numerics.judgment import Expectation
 from inspector.numerics.metrics import is_equal
 from inspector.numerics.rounding import Policy
+from inspector.numerics.spread import Spreads
 from inspector.numerics.ties import is_equally_right, picks_positions
 from inspector.replay.evaluate import Evaluator, Interceptor, Lookup, Observer
 
@@ -82,12 +83,11 @@ class Replay:
         )
 
     def _measured(self, value: str, actual: torch.Tensor) -> Allowance:
-        return self._spreads[value].allowance_for(actual)
+        return self._spreads.allowance(value, actual)
 
     @cached_property
-    def _spreads(self) -> Mapping[str, Spread]:
-        tensors = {name: each for name, each in self.values.items() if isinstance(each, torch.Tensor)}
-        return measure(self.graph, self.again, tensors, self.floor)
+    def _spreads(self) -> Spreads:
+        return Spreads(self.graph, self.again, self.values, self.floor)
 
     def is_tie(self, value: str, actual: Any) -> bool:
         node = self.graph.producers.get(value)

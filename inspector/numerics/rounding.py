@@ -23,16 +23,18 @@ from inspector.replay.tensors import torch_dtype
 Policy = Callable[[Node], Numerics]
 EPS = torch.finfo(torch.float32).eps
 
+# `python -m benchmarks.rounding` measures the next three.
 # Adding n terms in sequence errs by about this times sqrt(n) ulps: of the terms' root sum of squares
 # where they cancel, and of the sum where they do not.
-_CANCELING_SUM, _GROWING_SUM = 0.15, 0.12
-# Backends requantize in fixed point, so a value this near to a tie, in steps, may round either way.
-_TIE_WIDTH = 0.01
-_STEP_ULPS = 16
-_SAMPLED_SUMS = 16
+CANCELING_SUM, GROWING_SUM = 0.15, 0.12
 # Many kernels take the variance in one pass, which errs by the square of mean over deviation.
 # Error up to this limit is accepted.
-_ONE_PASS_LIMIT = 1.2e-5
+ONE_PASS_LIMIT = 1.2e-5
+# A value this near to a tie, in steps, may round either way: one that the device logged, one that it
+# computed in floats, and one that it requantized in fixed point.
+_LOGGED_TIE, _COMPUTED_TIE, _FIXED_POINT_TIE = 1e-4, 1e-3, 1e-2
+_STEP_ULPS = 16
+_SAMPLED_SUMS = 16
 # A prime, so that the signs do not repeat along any dimension.
 _POOL = 16381
 
@@ -66,6 +68,11 @@ def _is_float(value: Any) -> bool:
 def epsilon(dtype: torch.dtype, declared: float) -> float:
     """`declared` is that of the narrower type in which the backend is said to compute, or 0."""
     return max(torch.finfo(dtype).eps, declared) if dtype.is_floating_point else 0.0
+
+
+def requantizes(node: Node, numerics: Numerics) -> bool:
+    """Whether an integer kernel makes this quantize node's result."""
+    return numerics.fixed_point and isinstance(node.arg("scale"), float)
 
 
 class Nudge:
@@ -121,11 +128,11 @@ class Nudge:
                 : families.first_factor(node) + 1
             ]
         for index in floats if family is not Family.SOFTMAX else ():
-            changed[index] = self._scaled(changed[index], eps * (1 + _CANCELING_SUM * math.sqrt(terms)))
+            changed[index] = self._scaled(changed[index], eps * (1 + CANCELING_SUM * math.sqrt(terms)))
         ulps = 1 if family in (Family.SUM, Family.PRODUCT) or eps > EPS else 3
-        amount = max(eps * (ulps + _GROWING_SUM * math.sqrt(terms)), _drift(node, family, args, terms))
+        amount = max(eps * (ulps + GROWING_SUM * math.sqrt(terms)), _drift(node, family, args, terms))
         if family is Family.NORM and terms > 1:
-            amount = max(amount, min(amount * _squared_mean_over_variance(args[0], terms), _ONE_PASS_LIMIT))
+            amount = max(amount, min(amount * _squared_mean_over_variance(args[0], terms), ONE_PASS_LIMIT))
         results = [self._scaled(each, amount) if _is_float(each) else each for each in apply(changed)]
         if node.base_op in families.ERRS_LIKE_ONE:
             results[0] = results[0] + self._signs(results[0]) * (eps / 2)
@@ -156,7 +163,9 @@ class Nudge:
         )
 
     def _toward_ties(self, node: Node, args: list[Any]) -> torch.Tensor:
-        width = _TIE_WIDTH if self._computed.intersection(node.inputs) else _TIE_WIDTH / 100
+        width = _COMPUTED_TIE if node.inputs[0] in self._computed else _LOGGED_TIE
+        if node.inputs[0] in self._computed and requantizes(node, self._numerics):
+            width = _FIXED_POINT_TIE
         moved: torch.Tensor = args[0] + self._toward(args[0]) * width * step_size(node, args, args[0])
         return moved.to(args[0].dtype)
 

@@ -19,7 +19,7 @@ from inspector.formats.etdump import KERNEL_PREFIX, is_kernel_event
 from inspector.formats.files import Files
 from inspector.mapping.steps import DELEGATE_CALL
 from inspector.profile.events import DELEGATE, KERNEL, LOADING, Event
-from inspector.profile.memory import MemoryPlan, memory_plan
+from inspector.profile.memory import MemoryPlan, memory_plan, unsafe_plan
 from inspector.profile.places import MethodMap, Place, place_of
 from inspector.profile.selection import Selection
 from inspector.profile.timings import Timings
@@ -174,12 +174,9 @@ class Analysis:
         for method in self.timings.runs:
             notes += self._slow_runs(method)
         for plan in self.memory:
-            if plan.clash:
-                instruction, kept, written = plan.clash
-                values = {"written": written.value, "kept": kept.value, "last": kept.last}
-                notes.append(
-                    remark("unsafe_memory_plan", method=plan.method, instruction=instruction, **values)
-                )
+            known = self.maps[plan.method].method
+            if self.files.program and plan.clash:
+                notes += filter(None, [unsafe_plan(self.files.program.methods[plan.method], known)])
         if any((place.pairing or "").startswith(INFERRED) for place in self.places):
             notes.append(remark("inferred_event_nodes"))
         return notes

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
+from inspector.findings import Finding, place, remark
 from inspector.formats.etdump import Dump
 from inspector.formats.program import Plan
-from inspector.profile.lifetimes import Lifetime, find_lifetimes
+from inspector.mapping.instructions import map_instructions
+from inspector.mapping.lifetimes import Lifetime, find_lifetimes
+from inspector.mapping.method import Method
 
 ALLOCATOR_COLUMNS = ("allocator", "block", "allocations", "bytes", "largest")
 
@@ -24,7 +26,7 @@ class MemoryPlan:
     live: list[int]
     """Bytes in use during each instruction."""
     clash: tuple[int, Lifetime, Lifetime] | None
-    """The first instruction at which two tensors that are both needed overlap in part, and those two."""
+    """The first instruction whose result overwrites a tensor still needed; that tensor; the result."""
 
     @property
     def planned(self) -> int:
@@ -47,11 +49,29 @@ def memory_plan(plan: Plan, output_counts: Mapping[int, int | None] | None = Non
     for first, last, life in stretches:
         changes[first] += life.size
         changes[last + 1] -= life.size
-    # ExecuTorch plans the body of a loop or a branch apart, and can lay it over what is still needed.
-    # Elsewhere an overlap is a backend's own doing, and an input that nothing reads is never needed.
-    needed = [stretch for stretch in stretches if stretch[2].role != "input" or stretch[1]]
-    clash = _first_clash(needed) if any(each.kind == "jump" for each in plan.instructions) else None
+    clash = _first_clash(lifetimes)
     return MemoryPlan(plan.name, arenas, lifetimes, list(accumulate(changes[:-1])), clash)
+
+
+def unsafe_plan(plan: Plan, method: Method | None) -> Finding | None:
+    """Names the first tensor that the plan overwrites while it is needed, and the writer."""
+    clash = _first_clash(method.lifetimes if method else find_lifetimes(plan, {}))
+    if clash is None:
+        return None
+    instruction, victim, _ = clash
+    rows = {each.instruction: each for each in map_instructions(method)} if method else {}
+    wrote, lost = rows.get(instruction), rows.get(-1 if victim.producer is None else victim.producer)
+    found = remark(
+        "unsafe_memory_plan",
+        method=plan.name,
+        writer=place(wrote.module, wrote.op, wrote.source) if wrote else remark("an_operator"),
+        instruction=instruction,
+        victim=remark("result_of", place=place(lost.module, lost.op, lost.source))
+        if lost
+        else remark("program_value", index=victim.value),
+        last=victim.last,
+    )
+    return found.about(aten_nodes=(name for each in (wrote, lost) if each for name in each.aten_nodes))
 
 
 def _stretches(lifetimes: list[Lifetime]) -> list[tuple[int, int, Lifetime]]:
@@ -67,18 +87,19 @@ def _stretches(lifetimes: list[Lifetime]) -> list[tuple[int, int, Lifetime]]:
     return found
 
 
-def _first_clash(stretches: list[tuple[int, int, Lifetime]]) -> tuple[int, Lifetime, Lifetime] | None:
-    moments = [(first, True, life) for first, _, life in stretches]
-    moments += [(last + 1, False, life) for _, last, life in stretches]
-    live: list[Lifetime] = []
-    for instruction, begins, life in sorted(moments, key=lambda moment: moment[:2]):
-        at = bisect_left(live, life.place, key=lambda other: other.place)
-        if not begins:
-            del live[at]
-            continue
-        for neighbor in filter(life.overlaps, live[max(at - 1, 0) : at + 1]):
-            return instruction, neighbor, life
-        live.insert(at, life)
+def _first_clash(lifetimes: list[Lifetime]) -> tuple[int, Lifetime, Lifetime] | None:
+    """ExecuTorch plans the body of a loop or a branch apart, and can lay it over what is still needed."""
+    stretches = [
+        (first, last, life) for life in lifetimes if life.role != "state" for first, last in life.stretches
+    ]
+    live: list[tuple[int, Lifetime]] = []
+    for first, last, life in sorted(stretches, key=lambda stretch: (stretch[0], stretch[2].role != "input")):
+        # A tensor whose last reader writes over it is changed in place.
+        live = [(until, other) for until, other in live if until > first]
+        victim = next((other for _, other in live if other.overlaps(life)), None)
+        if victim and life.producer is not None:
+            return first, victim, life
+        live.append((last, life))
     return None
 
 

@@ -23,7 +23,8 @@ from inspector.quantization.weights import FloatWeights
 from inspector.replay.calls import Call
 from inspector.replay.evaluate import Evaluator
 from inspector.stages.compare import Stage, is_quantized
-from inspector.stages.lockstep import GraphValues, input_dependent
+from inspector.stages.frozen import varying_values
+from inspector.stages.lockstep import GraphValues
 
 Metric = Callable[[Any, Any], Any]
 
@@ -45,7 +46,7 @@ class Study:
     def __init__(self, original: ExportedGraph, quantized: Stage, evaluator: Evaluator) -> None:
         _check(original, quantized.program)
         self._original, self._program, self._evaluator = original, quantized.program, evaluator
-        graph, varying = self._program.graph, input_dependent(self._program)
+        graph, varying = self._program.graph, varying_values(self._program)
         sites = find_sites(graph, varying)
         self.layers = Layers(graph, sites, varying, quantized.origins)
         # Layers whose weight has no counterpart in the float model. It stays rounded in every trial.

@@ -26,9 +26,11 @@ from inspector.findings import (
 from inspector.ir.graph import ExportedGraph, Graph, Node, Ref
 from inspector.ir.origin import Origins, common_module
 from inspector.mapping.method import computing_nodes
+from inspector.numerics.families import Family, family_of
 from inspector.numerics.metrics import Metrics, compare, is_equal
 from inspector.replay.calls import Call
 from inspector.replay.evaluate import Evaluator, Missing
+from inspector.stages.frozen import frozen_operands
 from inspector.stages.lockstep import Difference, GraphValues, Lockstep
 from inspector.stages.pairs import Pairs
 from inspector.stages.result import COST, Culprit, Transition
@@ -52,14 +54,26 @@ def is_quantized(graph: Graph) -> bool:
     return any("quantize" in node.op for node in graph.nodes) or any(map(is_quantized, bodies))
 
 
-def compare_stages(method: str, before: Stage, after: Stage, call: Call, evaluator: Evaluator) -> Transition:
+def start_of(
+    program: ExportedGraph, call: Call, buffers: Mapping[str, Any], evaluator: Evaluator
+) -> GraphValues:
+    """`buffers` holds, by name, those that no longer have their initial value."""
+    carried = {holder: buffers[name] for holder, name in program.weight_names.items() if name in buffers}
+    return GraphValues(program, bound(call, program, program.name) | carried, evaluator)
+
+
+def compare_stages(
+    method: str,
+    before: Stage,
+    after: Stage,
+    call: Call,
+    evaluator: Evaluator,
+    buffers: Mapping[str, Any] | None = None,
+) -> Transition:
     step = Transition(method, before.label, after.label, INCONCLUSIVE)
     try:
         results = _results(before.program, after.program)
-        old, new = (
-            GraphValues(each.program, bound(call, each.program, each.program.name), evaluator)
-            for each in (before, after)
-        )
+        old, new = (start_of(each.program, call, buffers or {}, evaluator) for each in (before, after))
     except InspectorError as error:
         return replace(step, summary=doubt("quoted", text=Quoted(str(error))))
     old.run()
@@ -68,7 +82,14 @@ def compare_stages(method: str, before: Stage, after: Stage, call: Call, evaluat
     if worst := max(errors.values(), key=lambda error: error.rel_l2, default=None):
         step = replace(step, rel_l2=worst.rel_l2, sqnr_db=worst.sqnr_db, checked=len(errors))
     if worst and not obstacles and is_quantized(old.graph) != is_quantized(new.graph):
-        return replace(step, status=COST, summary=remark("quantizing_cost", sqnr_db=worst.sqnr_db))
+        frozen = [_frozen(step, before, *each) for each in frozen_operands(before.program, after.program)]
+        cost = replace(step, status=COST, summary=remark("quantizing_cost", sqnr_db=worst.sqnr_db))
+        return _diverged(step, frozen) if frozen else cost
+
+    if worst and 2 * _quantize_count(new) < _quantize_count(old):
+        # A backend's passes may fold the quantize nodes into its operators.
+        return replace(step, status=COST, summary=remark("quantization_folded"))
+
     outputs = {name: results[name] for name in errors}
     walk = Lockstep(old, new, Pairs(old.graph, new.graph, outputs), outputs)
     regions, notes = _search(walk, outputs)
@@ -80,13 +101,28 @@ def compare_stages(method: str, before: Stage, after: Stage, call: Call, evaluat
     step = replace(step, checked=len(walk.settled | set(errors)), findings=(*obstacles, *notes))
     if culprits or unmade:
         culprits.sort(key=lambda each: -(each.own_rel_l2 or 0))
-        summary = fault("step_changes_results", Cause.EXPORT, step=step.title)
-        faults = [_as_finding(step, each) for each in culprits] or [summary]
-        findings = (*faults, *step.findings)
-        return replace(step, status=DIVERGED, culprits=tuple(culprits), summary=summary, findings=findings)
+        return _diverged(step, culprits)
     if obstacles or not errors:
         return step
     return replace(step, status=MATCH, summary=remark("same_results"))
+
+
+def _quantize_count(values: GraphValues) -> int:
+    return sum(family_of(n) is Family.QUANTIZE and n.outputs[0] in values.varying for n in values.graph.nodes)
+
+
+def _diverged(step: Transition, culprits: list[Culprit]) -> Transition:
+    summary = fault("step_changes_results", Cause.EXPORT, step=step.title)
+    findings = (*([_as_finding(step, each) for each in culprits] or [summary]), *step.findings)
+    return replace(step, status=DIVERGED, culprits=tuple(culprits), summary=summary, findings=findings)
+
+
+def _frozen(step: Transition, before: Stage, node: Node, argument: str) -> Culprit:
+    origin, form = before.origins[node], (remark("frozen_operand", name=argument),)
+    where = (origin.module, origin.aten_op, origin.source)
+    return Culprit(
+        step.method, step.before, step.after, *where, None, None, form, (origin.aten_node or node.name,)
+    )
 
 
 def _results(before: ExportedGraph, after: ExportedGraph) -> dict[str, str]:
@@ -200,9 +236,9 @@ def _changes_nothing(node: Node, replay: GraphValues) -> bool:
 
 def _as_finding(step: Transition, culprit: Culprit) -> Finding:
     where = place(culprit.module, culprit.op, culprit.source)
-    return fault("step_changes_node", Cause.EXPORT, step=step.title, place=where).about(
-        aten_nodes=culprit.aten_nodes
-    )
+    return fault(
+        "step_changes_node", Cause.EXPORT, step=step.title, place=where, details=culprit.finding
+    ).about(aten_nodes=culprit.aten_nodes)
 
 
 def _argument(value: Any) -> Any:

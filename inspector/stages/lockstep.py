@@ -21,6 +21,7 @@ from inspector.numerics.replay import replay_of, strict
 from inspector.numerics.ties import picks_positions
 from inspector.replay.evaluate import Evaluator
 from inspector.replay.from_torch import tensor_lookup
+from inspector.stages.frozen import varying_values
 from inspector.stages.pairs import Pairs
 
 # A difference has canceled, and not just been diluted, when it falls to this share of itself at once.
@@ -30,21 +31,13 @@ _MAX_CONSTANT = 2**16
 _PROBES, _PROBE_TOLERANCE = 16, 1e-3
 
 
-def input_dependent(program: ExportedGraph) -> set[str]:
-    found = {each.name for each in program.user_inputs}
-    for node in program.graph.nodes:
-        if found.intersection(node.inputs):
-            found.update(node.outputs)
-    return found
-
-
 class GraphValues:
     """Values of one graph. One that is not held, such as a weight, is loaded or computed on request."""
 
     def __init__(self, program: ExportedGraph, inputs: Mapping[str, Any], evaluator: Evaluator) -> None:
         self.graph, self.evaluator = program.graph, evaluator
         self.values: dict[str, Any] = dict(inputs)
-        self.varying = input_dependent(program)
+        self.varying = varying_values(program)
         self._weights = tensor_lookup(program)
 
     def __call__(self, name: str) -> Any:

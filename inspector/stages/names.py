@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from inspector.diff.overview import FLOAT
 from inspector.errors import InspectorError
 from inspector.mapping.method import Method
-
-FLOAT = "float"
 
 
 def stage_graphs(method: Method) -> dict[str, str]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from inspector.backends.portable import PORTABLE
 from inspector.diff.result import COLUMNS, CULPRIT, INHERITED, UNCHECKED, Diagnosis, Row
-from inspector.findings import Cause, Finding
+from inspector.findings import Cause, Finding, Severity
 from inspector.mapping.method import computing_nodes
 from inspector.views.audience import Audience
 from inspector.views.columns import ACCUMULATED, ALLOWANCE, MODULE, OPERATOR, OWN_ERROR, SOURCE, STATUS
@@ -58,8 +58,10 @@ def own_error_text(
 ) -> str:
     if error is None or allowance is None:
         return "" if error is None else f"own error {number(error)}"
-    limit = number(allowance, 0) if allowance > NO_ALLOWANCE else "none"
-    return f"own error {number(error)}, {allowed_by} {limit}"
+    # Rounded, an allowance that is just below the error would look larger than it.
+    digits = 0 if error > 2 * allowance else 1 if error > 1.2 * allowance else 3
+    limit = number(allowance, digits) if allowance > NO_ALLOWANCE else "none"
+    return f"own error {number(error, max(digits, 1))}, {allowed_by} {limit}"
 
 
 def _document(diagnosis: Diagnosis, audience: Audience) -> dict[str, Any]:
@@ -69,6 +71,7 @@ def _document(diagnosis: Diagnosis, audience: Audience) -> dict[str, Any]:
         "summary": audience.sentence(diagnosis.summary),
         "notes": [audience.sentence(each) for each in notes_of(diagnosis)],
         "findings": finding_rows(diagnosis.findings, audience),
+        "overview": [audience.sentence(each) for each in diagnosis.overview],
         "checked": diagnosis.checked,
         "runs": [
             {"run": run, "method": diagnosis.runs[run].method.name, "inputs": audience.clause(origin)}
@@ -85,12 +88,15 @@ def _outline(diagnosis: Diagnosis, audience: Audience) -> Page:
     entries = [_culprit(diagnosis, rows[each], audience) for each in culprits[:MAX_CULPRITS]]
     if len(culprits) > MAX_CULPRITS:
         entries.append(Entry([f"and {len(culprits) - MAX_CULPRITS:,} more"]))
-    if not culprits or audience.place == "file":
-        entries.append(Entry([audience.sentence(diagnosis.summary)]))
+    headline = [each for each in diagnosis.findings if _is_headline(each)]
+    if diagnosis.summary not in headline and (not culprits or audience.place == "file"):
+        headline = [diagnosis.summary, *(each for each in headline if each not in _parts(diagnosis.summary))]
+    entries += [Entry([audience.sentence(each)]) for each in headline[:MAX_CULPRITS]]
     if inherited := sum(row.status == INHERITED for row in rows):
         entries.append(
             Entry([f"{counted(inherited, 'later tensor')} only inherit{'s' * (inherited == 1)} this."])
         )
+    entries += [Entry([audience.sentence(each)]) for each in diagnosis.overview]
     worst = sorted(
         ({**vars(row), "row": at, "finding": None} for at, row in enumerate(rows)),
         key=lambda row: (row["status"] != CULPRIT, row["status"] != UNCHECKED, -(row["own_rel_l2"] or 0)),
@@ -99,7 +105,9 @@ def _outline(diagnosis: Diagnosis, audience: Audience) -> Page:
     runs = f" in {len(diagnosis.runs)} runs" if len(diagnosis.runs) > 1 else ""
     # A command's standard error has every note, also the one that is the summary.
     notes = [
-        each for each in notes_of(diagnosis) if each != diagnosis.summary or audience.place == "terminal"
+        each
+        for each in notes_of(diagnosis)
+        if each not in (*headline[:MAX_CULPRITS], *_parts(diagnosis.summary)) or audience.place == "terminal"
     ]
     sections = [
         Entries(entries),
@@ -109,6 +117,15 @@ def _outline(diagnosis: Diagnosis, audience: Audience) -> Page:
     ]
     summary = f"{blamed}{diagnosis.checked:,} of {counted(len(rows), 'tensor')} checked{runs}"
     return Page("Diff", summary, diagnosis.verdict, sections=sections)
+
+
+def _is_headline(finding: Finding) -> bool:
+    return finding.severity in (Severity.FAULT, Severity.WARNING) and finding.cause is not Cause.OPERATOR
+
+
+def _parts(summary: Finding) -> tuple[Finding, ...]:
+    """The warnings that a `match` carries in its own sentence."""
+    return tuple(dict(summary.data).get("warnings", ()))
 
 
 def _culprit(diagnosis: Diagnosis, row: Row, audience: Audience) -> Entry:

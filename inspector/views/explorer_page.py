@@ -36,7 +36,10 @@ def diagnosis_page(diagnosis: Diagnosis, audience: Audience) -> Page:
         verdict=diagnosis.verdict,
         summary=replace(audience, folders=False).sentence(diagnosis.summary),
         notes=[audience.sentence(each) for each in notes_of(diagnosis) if each != diagnosis.summary],
-        remarks=[f"Inputs: {origin}" for origin in origins] if len(origins) == 1 else [],
+        remarks=[
+            *map(audience.sentence, diagnosis.overview),
+            *(f"Inputs: {origin}" for origin in origins if len(origins) == 1),
+        ],
         checked=diagnosis.checked,
         total=len(rows),
         rows=rows,

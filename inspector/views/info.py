@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+from inspector.findings import Finding
 from inspector.formats.etdump import Dump
 from inspector.formats.files import Files
 from inspector.views.wording import Wording, counted
@@ -9,14 +12,18 @@ from inspector_widgets.page import Page
 from inspector_widgets.sections import Notes, Text
 
 
-def info_outline(files: Files) -> Page:
+def info_outline(files: Files, warnings: Sequence[Finding]) -> Page:
     details = _details(files)
     lines = []
     for role, name in files.names():
         lines.append(f"{role:<16} {name}")
         lines += [f"{'':<17}{line}" for line in details.get((role.removeprefix("timing "), name), [])]
     return Page(
-        "Files", sections=[Text(lines), Notes([*map(Wording().sentence, files.notes), *_missing(files)])]
+        "Files",
+        sections=[
+            Text(lines),
+            Notes([*map(Wording().sentence, [*warnings, *files.notes]), *_missing(files)]),
+        ],
     )
 
 

@@ -14,9 +14,9 @@ from tests.support.editing import blamed, load_bare
 from tests.support.lowering import BACKENDS, lower_model
 
 
-def assert_all_checked(folder, runs, notes=()):
+def assert_all_checked(folder, runs):
     for diff in (inspector.load(folder).diff(), load_bare(folder).diff(inputs=runs)):
-        assert (diff.verdict, list(diff.findings.code), diff.checked) == ("match", list(notes), diff.total)
+        assert (diff.verdict, list(diff.findings.code), diff.checked) == ("match", [], diff.total)
     return diff.table
 
 
@@ -86,8 +86,8 @@ def test_nodes_that_a_transform_pass_added(tmp_path, backend):
     table = assert_all_checked(
         lower_model(models.Twins(), inputs, backend, transform_passes=[AbsAfterRelu()]).write(tmp_path),
         inputs,
-        ["passes_unchecked"],
     )
+    assert list(inspector.load(tmp_path).diff(stages=False).findings.code) == ["passes_unchecked"]
     assert inspector.load(tmp_path).stages().notes == []
     assert sum("abs" in name for names in table.edge_nodes for name in names) == 2
 

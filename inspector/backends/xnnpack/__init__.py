@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from inspector.backends.record import Backend, InnerEvent, Kernel, Numerics, Reading, plain_reading
-from inspector.backends.xnnpack import events, lowering
+from inspector.backends.xnnpack import constants, events, lowering
 from inspector.ir.graph import Graph, Node
 
 
@@ -22,6 +22,8 @@ def _recognizes(event: InnerEvent) -> bool:
 BACKEND = Backend(
     "XnnpackBackend",
     Numerics(narrower=(), fixed_point=True, kernel_for=_kernel_for),
+    stored_constants=constants.stored_constants,
+    forms_of=constants.forms_of,
     recognizes=_recognizes,
     read_event=lambda event: Reading("end to end", None) if _recognizes(event) else plain_reading(event),
     operator_of=lambda name: events.operator_of(name) or name,

@@ -5,6 +5,7 @@ A template is a format string, with these additions:
     {count:#tensor}       1 tensor, 2 tensors
     {error:~}             1.0e-2
     {names}               a tuple, as "a, b, c and 4 more"
+    {findings:.}          a tuple of findings, as sentences
     {--inputs|inputs=}    the flag on the command line, the keyword in Python
 
 A template that starts in lower case is a clause, which another finding can hold.
@@ -62,7 +63,7 @@ class Wording(string.Formatter):
         return self.vformat(templates()[finding.code], (), {"subject": "The device", **dict(finding.data)})
 
     def sentence(self, finding: Finding) -> str:
-        text = self.clause(finding)
+        text = self.clause(finding).rstrip()
         if self._starts_with_word(finding):
             text = text[0].upper() + text[1:]
         return text if text.endswith(".") else text + "."
@@ -95,6 +96,8 @@ class Wording(string.Formatter):
                 return value
             case Quoted(text):
                 return text if self.source and self.values else HIDDEN
+            case tuple() if format_spec == ".":
+                return self.paragraph(value) or ""
             case tuple():
                 more = f" and {len(value) - _LISTED:,} more" if len(value) > _LISTED else ""
                 return ", ".join(self.format_field(each, format_spec) for each in value[:_LISTED]) + more

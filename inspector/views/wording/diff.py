@@ -10,8 +10,28 @@ TEMPLATES = {
     "wrong_output": "The device's output {output} differs from the graph's",
     "and_more_places": "{first}, and at {count:#more place}",
     "swapped_outputs": "Output {output} holds the values of output {other}: the two are swapped",
-    "output_overwritten": "The program returned other values than the instruction logged: their memory was "
-    "overwritten later",
+    "agrees_but": "{first}. {warnings:.}",
+    "output_overwritten": "The program's output {output} differs from what its instruction logged: its "
+    "memory was overwritten later",
+    "memory_overwritten": "{writer}, at instruction {instruction}, overwrites {victim}, which is still "
+    "needed. The memory plan gives both the same bytes",
+    "result_of": "the result of {place}",
+    "stale_weight": "The program holds other values for {names} than the record. One of the two files may "
+    "be stale: write both from one export",
+    "stale_unused_weight": "The program holds other values for {names} than the record, though these inputs "
+    "do not show it. One of the two files may be stale: write both from one export",
+    "nearer_with_program_constants": "The error is as small as rounding noise, but with the program's own "
+    "weights it falls to {error:~}",
+    "constants_not_compared": "The program's copy of {names} was not compared with the record's, since we "
+    "do not know the form in which the backend stores it",
+    "buffer_in_text_mode": "The debug buffer {buffer} was copied in text mode: a carriage return stands "
+    "before each line feed. Copy it again as binary, as `adb pull` does",
+    "buffer_changed": "The debug buffer {buffer} is not the one that capture wrote. Copy it again",
+    "output_copies_differ": "The debug buffer {buffer} is damaged: its two copies of output {output} "
+    "differ. Copy it again",
+    "nan_made_by_model": "The output holds NaN, which comes from the model itself: {place} makes it",
+    "nan_in_weight": "The output holds NaN, which comes from the model itself: it is in {names}",
+    "nan_from_model": "The output holds NaN, which comes from the model itself: PyTorch gives the same",
     "bad_copy": "This only copies values: it read the wrong ones, or its input's memory was overwritten "
     "before it ran",
     "partition_input_changed": "the partition is right for the inputs that it logged, but {values} differs "
@@ -39,7 +59,7 @@ TEMPLATES = {
     "level set to kIntermediateOutputs",
     "buffer_cut_off": "The debug buffer {buffer} is cut off: it has {length:,} of {needed:,} bytes. Copy it "
     "again",
-    "amplified_rounding": "Every step is within rounding, yet the last tensor is {error:~} from the "
+    "amplified_rounding": "Every step is within rounding, yet the outputs are {error:~} from the "
     "reference: the model amplifies rounding",
     "other_checkpoint": "Nearly every node that reads a weight differs: the device may run another "
     "checkpoint",

@@ -24,6 +24,10 @@ TEMPLATES = {
     "if the device did run {origin}",
     "unsure_inputs": "Every node that reads the input {name} differs. Either the device ran other inputs "
     "than {origin}, or those nodes are wrong. Pass " + _PASS + " to settle it",
+    "other_number": "In run {run}, the device's input {name} was {actual:.9g}, expected {expected:.9g}",
+    "other_tensor": "In run {run}, the device had other values in the input {name} than {origin}. Check "
+    "what the app passes, and that these inputs belong to this dump",
+    "nan_in_input": "The input {names} holds NaN",
     "other_start": "the device may have had other values in {name}",
     "read_as_contiguous": "The device read the channels-last input {name} as contiguous. Call .contiguous() "
     "on it, or export with a channels-last input",

@@ -21,6 +21,10 @@ TEMPLATES = {
     "one_channel": "only one channel differs: index {index} of dimension {dim}",
     "one_element_off": "the error is small as a whole, but an element is off by {error:.1e}, where rounding "
     "explains {limit:.1e}",
+    "scale_bias": "the error is as small as rounding noise, but rounding is unbiased: the values are scaled "
+    "by {bias:~} too much or too little, where noise explains {limit:~}",
+    "offset_bias": "the error is as small as rounding noise, but rounding is unbiased: the values share an "
+    "offset of {bias:~} of their size, where noise explains {limit:~}",
     "nonfinite_counts": "{subject} has {actual:#element} that are NaN or infinite, and the reference has "
     "{expected:,}",
     "other_shape": "the device's tensor has the shape {actual}, and the replay's {expected}",

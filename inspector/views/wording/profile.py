@@ -6,9 +6,10 @@ TEMPLATES = {
     "runs_stand_out": "Of the runs of {method}, these stand out: {runs}. They raise the means. The typical "
     "times and the shares are medians, which they do not move",
     "slow_run": "run {run} ({ratio:.1f} times the median, most of the excess in {event})",
-    "unsafe_memory_plan": "The memory plan of {method!r} looks unsafe: at instruction {instruction}, value "
-    "{written} overlaps value {kept}, which is needed until instruction {last}. Check the results with "
-    "etinspect diff",
+    "unsafe_memory_plan": "The memory plan of {method!r} is unsafe: {writer}, at instruction {instruction}, "
+    "overwrites {victim}, which is needed until instruction {last}",
+    "program_value": "value {index} of the program",
+    "an_operator": "an operator",
     "inferred_event_nodes": "The backend's events name no node. Their nodes are inferred from operator and "
     "order",
     "methods_run_same_kernels": "The methods {names} run the same kernels, so their runs cannot be told "

@@ -1,0 +1,85 @@
+"""Where an XNNPACK delegate keeps its constants, and in which forms."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from inspector.backends.record import Form, permuted
+from inspector.formats.flatbuffer import Flatbuffer
+from inspector.formats.program_data import raw_bytes
+from inspector.formats.stored import StoredTensor
+from inspector.ir.graph import Graph, Ref
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+# The magic, the header's length, where the graph starts, its length, and where the constants start.
+_HEADER = struct.Struct("<4x4sHIII")
+_CONSTANTS_SLOT = 8
+# By rank, the likeliest first. Convolutions are channels-last, and depthwise ones have the outputs last.
+_ORDERS: dict[int, list[tuple[int, ...]]] = {
+    2: [(0, 1), (1, 0)],
+    3: [(0, 2, 1), (1, 2, 0), (0, 1, 2)],
+    4: [(0, 2, 3, 1), (1, 2, 3, 0), (0, 1, 2, 3)],
+}
+_MAX_HOPS = 4
+
+
+def stored_constants(data: StoredTensor, named: Callable[[str], StoredTensor | None]) -> list[StoredTensor]:
+    magic, _, start, length, constants = _HEADER.unpack(bytes(data.data[: _HEADER.size]).ljust(_HEADER.size))
+    if magic != b"XH00":
+        return []
+    graph = Flatbuffer(data.source.name, data.data[start : start + length], "Copy the program again.").root()
+    found = (
+        named(key)
+        if (key := entry.string(2))
+        else raw_bytes(data.source, data.offset + constants + entry.scalar(0, "Q"), entry.scalar(1, "Q"))
+        for entry in graph.tables(_CONSTANTS_SLOT)
+    )
+    return [each for each in found if each and each.byte_length and not each.flaw()]
+
+
+def forms_of(graph: Graph, name: str) -> list[Form]:
+    readers, meta = graph.consumers.get(name, []), graph.tensors.get(name)
+    roles = {key.rstrip("s") for node in readers for key, value in node.args if value == Ref(name)}
+    if meta is None or "zero_point" in roles or _is_folded(graph, name):
+        return []
+    rank = len(meta.sizes)
+    forms = [permuted(order) for order in _ORDERS.get(rank, [tuple(range(rank))])]
+    if "scale" in roles:
+        return [
+            Form(lambda scales: scales.bfloat16(), lambda stored: stored),
+            Form(lambda s: s.float(), lambda s: s),
+        ]
+    if any((node.arg("quant_min"), node.arg("quant_max")) == (-8, 7) for node in readers) and rank == 2:
+        return [Form(_packed, _unpacked)]
+    return forms
+
+
+def _is_folded(graph: Graph, name: str) -> bool:
+    """A batch norm is folded into the weight and the bias of the layer before it."""
+    for _ in range(_MAX_HOPS):
+        readers = graph.consumers.get(name)
+        if not readers or not readers[0].outputs:
+            return False
+        if "batch_norm" in readers[0].op:
+            return True
+        if readers[0].base_op not in ("convolution", "linear", "addmm", "permute_copy"):
+            return False
+        name = readers[0].outputs[0]
+    return False
+
+
+def _packed(weight: Tensor) -> Tensor:
+    """Two 4-bit values to a byte, the first in the low half."""
+    unsigned = (weight + 8).byte()[:, : weight.shape[1] // 2 * 2]
+    return unsigned[:, 1::2] << 4 | unsigned[:, ::2]
+
+
+def _unpacked(stored: Tensor) -> Tensor:
+    halves = stored.repeat_interleave(2, 1)
+    halves[:, ::2] &= 15
+    halves[:, 1::2] >>= 4
+    return halves.char() - 8

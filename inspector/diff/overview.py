@@ -1,0 +1,61 @@
+"""The first lines of a diff: how far the outputs are off, where that arose, and what was covered."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from inspector.findings import MATCH, Cause, Finding, Severity, remark, verdict_of
+
+MODULE, FLOAT = "module", "float"
+
+
+@dataclass
+class Overview:
+    # The stages before the device that every run was held to, in order.
+    stages: list[str] = field(default_factory=list)
+    # The worst relative error of the device's outputs: against the first of those stages, and the last.
+    error: float | None = None
+    device_error: float | None = None
+
+    def add(self, stages: Sequence[str], error: float | None, device_error: float | None) -> None:
+        unique = list(dict.fromkeys(stages))
+        if not self.stages or len(unique) < len(self.stages):
+            self.stages = unique
+        self.error, self.device_error = _larger(self.error, error), _larger(self.device_error, device_error)
+
+    def lines(self, findings: Sequence[Finding], *, is_whole_chain: bool) -> Iterator[Finding]:
+        if not self.stages:
+            return
+        first = (
+            remark("the_module") if self.stages[0] == MODULE else remark("the_graph", stage=self.stages[0])
+        )
+        if self.error is not None:
+            code = "output_distance" if self.error else "outputs_equal"
+            yield remark(code, error=self.error, first=first, origin=self._origin(findings))
+        checked = " → ".join([*self.stages, "device"])
+        if not is_whole_chain:
+            yield remark("covered_device_alone", chain=checked)
+        else:
+            yield remark(
+                "covered" if self.stages[0] == MODULE else "covered_in_part", chain=checked, first=first
+            )
+        if verdict_of(findings) == MATCH:
+            yield remark("if_still_wrong" if self.stages[0] == MODULE else "if_still_wrong_capture")
+
+    def _origin(self, findings: Sequence[Finding]) -> Finding:
+        faults = [each for each in findings if each.severity is Severity.FAULT]
+        steps = [each["step"] for each in faults if each.cause is Cause.EXPORT]
+        if len(steps) < len(faults):
+            steps.append(f"{self.stages[-1]} → device")
+        if steps:
+            return remark("arose_in", steps=tuple(dict.fromkeys(steps)))
+        if verdict_of(findings) != MATCH:
+            return remark("arose_unknown")
+        if FLOAT in self.stages and self.device_error is not None:
+            return remark("arose_in_quantizing", device_error=self.device_error)
+        return remark("arose_in_rounding")
+
+
+def _larger(first: float | None, second: float | None) -> float | None:
+    return max((each for each in (first, second) if each is not None), default=None)
