@@ -50,7 +50,7 @@ def _as_recorded(graph: Graph, ref: Any, arg: Any) -> Any:
     if isinstance(arg, list):
         return [_as_recorded(graph, *pair) for pair in zip(ref, arg, strict=True)]
     meta = graph.tensors.get(ref.name) if isinstance(ref, Ref) else None
-    return arg.to(torch_dtype(meta.dtype)) if meta and _is_float(arg) else arg
+    return arg.to(torch_dtype(meta.dtype) if meta else torch.float32) if _is_float(arg) else arg
 
 
 def _widened(arg: Any) -> Any:
