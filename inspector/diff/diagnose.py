@@ -52,6 +52,8 @@ from inspector.replay.tensors import as_value
 _UNRELATED = 0.3
 # Expected outputs this far from the reference were not computed by the recorded graph.
 _OTHER_MODEL = 1e-3
+# Bytes of dequantized weights to keep.
+_ONE_RUN_CACHE, _MANY_RUNS_CACHE = 2**26, 3 * 2**28
 
 
 class EarlierStages(Protocol):
@@ -107,7 +109,9 @@ class _Diagnoser:
             [call for call in calls if not call.is_sample], self._methods, self._selected
         )
         self._captured = files.captured if files.was_captured(evidence.dump) else None
-        self._evaluator = Evaluator(options.operators)
+        self._evaluator = Evaluator(
+            options.operators, _MANY_RUNS_CACHE if len(self._methods) > 1 else _ONE_RUN_CACHE
+        )
         self._left_capture = False
         self._buffers = state.Buffers()
         self._conclusion = Conclusion(list(evidence.doubts))
@@ -247,6 +251,9 @@ class _Diagnoser:
                 return Candidate(values, remark("captured_inputs"), Trust.GIVEN)
             except InputMismatchError:
                 pass
+        if number in self._listed and state.mutable_holders(method):
+            # Where runs build on each other, the inputs of another run are no alternative.
+            return self._listed[number]
         likeliest = prober.paired.block.bundled_input_index
         if likeliest is None:
             earlier = sum(other is method for run, other in self._methods.items() if run < number)

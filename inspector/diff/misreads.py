@@ -78,7 +78,9 @@ def _planned_overwrites(walk: Walk, check: Check) -> Iterator[Misread]:
         memory = _as_it_lies(tensor := tensor.clone())
         for writer in _written_since(walk, check, leaf):
             other, written = _result_lifetime(walk, writer), walk.device_tensor(writer.tensor)
-            if other and other.overlaps(victim) and isinstance(written, torch.Tensor):
+            # A node that logs nothing may have read the value earlier, and then it is no longer needed.
+            is_needed = other and victim.is_live(at := writer.instruction or 0) and at < victim.last
+            if other and is_needed and other.overlaps(victim) and isinstance(written, torch.Tensor):
                 shift = other.place[1] - victim.place[1]
                 part = _as_it_lies(written)[max(-shift, 0) : max(len(memory) - shift, 0)]
                 memory[max(shift, 0) :][: len(part)] = part

@@ -212,7 +212,17 @@ class RunChecker:
                 failed = True
             elif reads_values and any(each.informative and each.own for each in tensors):
                 return False
-        return failed
+        return failed and (holder in self._inputs or self._matters(holder))
+
+    def _matters(self, holder: str) -> bool:
+        """Whether other values in a buffer would change its first readers. Unused slots of a cache do not."""
+        start, prober = self._run.start.own, self._run.prober
+        if not isinstance(start[holder], torch.Tensor) or start[holder].dtype == torch.bool:
+            return True
+        sides = (
+            prober.first_results(each, [holder]) for each in (start, {**start, holder: start[holder] + 1})
+        )
+        return not all(is_equal(first[1], second[1]) for first, second in zip(*sides, strict=False))
 
     def _withhold_blame(self, holders: Sequence[str]) -> None:
         run = self._run

@@ -110,7 +110,8 @@ class TensorChecker:
         for misread in misreads(self._walk, replayed.check):
             again = replayed.own.given(misread.values)
             for tensor in list(failed):
-                if not (judgment := self._judged_again(replayed, tensor, again)).failed:
+                judgment = self._judged_again(replayed, tensor, again)
+                if judgment.error and not judgment.failed:
                     failed.remove(tensor)
                     if misread.excuse:
                         tensor.excuse(misread.excuse)

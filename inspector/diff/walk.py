@@ -23,7 +23,7 @@ from inspector.mapping.pairing.run import PairedRun
 from inspector.numerics.metrics import comparable, compare
 from inspector.numerics.replay import Replay
 from inspector.numerics.rounding import Policy
-from inspector.replay.evaluate import Evaluator, Missing, Observer, weight_lookup
+from inspector.replay.evaluate import Evaluator, Missing, Observer
 from inspector.replay.live_values import LiveValues
 from inspector.replay.tensors import load_tensor
 
@@ -58,7 +58,7 @@ class Walk:
         self.paired = paired
         self.graph = paired.program.graph
         self._buffer, self._start, self._evaluator, self._policy = buffer, start, evaluator, policy
-        self._weight = weight_lookup(paired.program)
+        self._weight = evaluator.weights_of(paired.program)
         self.logged: dict[str, Logged] = {}
         self._evaluated: set[Node] = set()
         # Logged values that equal their accumulated reference bit for bit, so that one replay serves both.

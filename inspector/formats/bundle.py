@@ -27,7 +27,7 @@ BundledValue = BundledTensor | int | float | bool | None
 
 
 @dataclass(frozen=True)
-class Case:
+class BundledCase:
     inputs: tuple[BundledValue, ...]
     expected_outputs: tuple[BundledValue, ...]
 
@@ -37,7 +37,7 @@ class Bundle:
     name: str
     program: Program
     program_source: Source
-    cases: dict[str, tuple[Case, ...]]
+    cases: dict[str, tuple[BundledCase, ...]]
     notes: tuple[Finding, ...]
 
 
@@ -56,16 +56,16 @@ def read_bundle(source: Source) -> Bundle:
     if not is_program(program_source):
         raise root.buffer.damaged("it holds no program")
     program = read_program(program_source)
-    cases: dict[str, tuple[Case, ...]] = {}
+    cases: dict[str, tuple[BundledCase, ...]] = {}
     for suite in root.tables(1):
         method = suite.string(0) or ""
         cases[method] = cases.get(method, ()) + tuple(_case(table, notes) for table in suite.tables(1))
     return Bundle(source.name, program, program_source, cases, tuple(dict.fromkeys(notes)))
 
 
-def _case(table: Table, notes: list[Finding]) -> Case:
+def _case(table: Table, notes: list[Finding]) -> BundledCase:
     inputs, outputs = (tuple(_value(item, notes) for item in table.tables(slot)) for slot in (0, 1))
-    return Case(inputs, outputs)
+    return BundledCase(inputs, outputs)
 
 
 def _value(holder: Table, notes: list[Finding]) -> BundledValue:

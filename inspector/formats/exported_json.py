@@ -16,6 +16,7 @@ from inspector.ir.graph import (
     Graph,
     LoweredModule,
     Node,
+    OperatorName,
     Ref,
     TensorMeta,
     TorchConstant,
@@ -24,6 +25,7 @@ from inspector.ir.graph import (
     make_node,
     refs_in,
 )
+from inspector.ir.writes import unwrapped
 
 KNOWN_SCHEMA_MAJOR = 5
 MAX_NESTING = 32
@@ -163,9 +165,7 @@ def _tensor_meta(meta: dict[str, Any]) -> TensorMeta:
 
 
 def _node(body: dict[str, Any], index: int, file: str, depth: int) -> Node:
-    op = body["target"]
-    for prefix in _TARGET_PREFIXES:
-        op = op.removeprefix(prefix)
+    op = _operator(body["target"])
     args = [(str(item["name"]), _argument(item["arg"], file, depth)) for item in body["inputs"]]
     if op.endswith("executorch_call_delegate"):
         op = "higher_order.executorch_call_delegate"
@@ -174,7 +174,15 @@ def _node(body: dict[str, Any], index: int, file: str, depth: int) -> Node:
     metadata = {key: text for key, text in body["metadata"].items() if isinstance(text, str)}
     handle = metadata.get("debug_handle", "")
     name = str(body.get("name") or (outputs[0] if outputs else f"node_{index}"))
-    return make_node(name, op, tuple(args), outputs, int(handle) if handle.isdecimal() else None, metadata)
+    return unwrapped(
+        make_node(name, op, tuple(args), outputs, int(handle) if handle.isdecimal() else None, metadata)
+    )
+
+
+def _operator(target: str) -> str:
+    for prefix in _TARGET_PREFIXES:
+        target = target.removeprefix(prefix)
+    return target
 
 
 def _argument(union: dict[str, Any], file: str, depth: int) -> Any:
@@ -195,6 +203,8 @@ def _argument(union: dict[str, Any], file: str, depth: int) -> Any:
         return tuple(_argument(item, file, depth) for item in value)
     if kind in _ENUMS:
         return TorchConstant(_ENUMS[kind][value]) if value in _ENUMS[kind] else Unsupported(kind)
+    if kind == "as_operator":
+        return OperatorName(_operator(value))
     if kind == "as_graph":
         return _graph(value["graph"], file, depth + 1)
     # Replay is on the CPU, whatever device the graph names.

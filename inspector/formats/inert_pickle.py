@@ -2,7 +2,7 @@
 
 Python's own unpickler can be limited to some names, but a file can still make it allocate
 gigabytes for its memo or hash a key for hours. This one builds containers and leaves the rest as
-`Call` records for the caller to recognize.
+`PickledCall` records for the caller to recognize.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ class Name:
 
 
 @dataclass(eq=False)
-class Call:
+class PickledCall:
     """What the pickle wanted to call. A stored reference has the name `persistent`."""
 
     name: str
@@ -73,7 +73,7 @@ class _Machine:
             self.stack.append(tuple(items))
         elif code in ("APPEND", "APPENDS", "ADDITEMS"):
             items = self._take(1 if code == "APPEND" else None)
-            if not isinstance(self.stack[-1], Call):
+            if not isinstance(self.stack[-1], PickledCall):
                 self.stack[-1].extend(items)
         elif code in ("SETITEM", "SETITEMS"):
             items = self._take(2 if code == "SETITEM" else None)
@@ -90,11 +90,11 @@ class _Machine:
         elif code == "STACK_GLOBAL":
             self.stack.append(Name(".".join(self._take(2))))
         elif code == "BINPERSID":
-            self.stack.append(Call("persistent", self.stack.pop()))
+            self.stack.append(PickledCall("persistent", self.stack.pop()))
         elif code in ("REDUCE", "NEWOBJ"):
             target, args = self._take(2)
             name = target.path if isinstance(target, Name) else "an object"
-            self.stack.append({} if name == "collections.OrderedDict" else Call(name, args))
+            self.stack.append({} if name == "collections.OrderedDict" else PickledCall(name, args))
         elif code == "BUILD":
             self.stack.pop()
         else:

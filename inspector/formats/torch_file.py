@@ -9,7 +9,7 @@ from typing import Any
 
 from inspector.errors import InspectorError
 from inspector.formats.archive import Archive, is_zip
-from inspector.formats.inert_pickle import Call, Name, read_pickle
+from inspector.formats.inert_pickle import Name, PickledCall, read_pickle
 from inspector.formats.source import Source
 from inspector.formats.stored import StoredTensor, item_size
 
@@ -100,9 +100,9 @@ def _find_storage_dtypes(item: Any, found: dict[str, str], seen: set[int], depth
     if id(item) in seen or depth > MAX_DEPTH:
         return
     seen.add(id(item))
-    if isinstance(item, Call) and item.name == "persistent":
+    if isinstance(item, PickledCall) and item.name == "persistent":
         found[_text(item.args[2])] = _STORAGE_DTYPES.get(item.args[1].path, "uint8")
-    elif isinstance(item, Call):
+    elif isinstance(item, PickledCall):
         _find_storage_dtypes(item.args, found, seen, depth + 1)
     elif isinstance(item, list | tuple | dict):
         for child in item.values() if isinstance(item, dict) else item:
@@ -134,7 +134,7 @@ class _Builder:
             return type(item)(self._build(child, depth + 1) for child in item)
         if isinstance(item, Name):
             return Skipped(item.path)
-        if not isinstance(item, Call):
+        if not isinstance(item, PickledCall):
             return item
         if item.name in ("torch._utils._rebuild_parameter", "torch._utils._rebuild_parameter_with_state"):
             return self._build(item.args[0], depth + 1)
@@ -144,10 +144,10 @@ class _Builder:
             rebuild, kind, args = item.args[:3]
             # A plain tensor that carries attributes is saved this way, and so are subclasses.
             plain = kind.path in ("torch.Tensor", "torch.nn.parameter.Parameter")
-            return self._build(Call(rebuild.path, args), depth + 1) if plain else Skipped(kind.path)
+            return self._build(PickledCall(rebuild.path, args), depth + 1) if plain else Skipped(kind.path)
         return Skipped(item.name)
 
-    def _tensor(self, call: Call) -> StoredTensor | Skipped:
+    def _tensor(self, call: PickledCall) -> StoredTensor | Skipped:
         storage, offset, sizes, strides = call.args[:4]
         storages = self._storages
         if storage.name == "torch.storage._load_from_bytes":

@@ -23,6 +23,13 @@ class TorchConstant:
 
 
 @dataclass(frozen=True, slots=True)
+class OperatorName:
+    """An argument that is an operator, which another one wraps."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
 class Unsupported:
     """An argument of a kind that cannot be replayed, such as a custom object."""
 

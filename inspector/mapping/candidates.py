@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from inspector.errors import InspectorError
 from inspector.formats.etdump import kernel_base
 from inspector.ir.control_flow import WRITE_BACK, is_glue
-from inspector.ir.graph import Graph, Node
+from inspector.ir.graph import Graph, Node, Ref
+from inspector.ir.writes import results_of, written_by
 from inspector.mapping.steps import PRIMITIVE, Step
 from inspector.mapping.unroll import Unrolled
 
@@ -18,8 +19,16 @@ _IDLE_WHEN_SAME = frozenset(
     {"alias_copy", "detach_copy", "lift_fresh_copy", "slice_copy", "clone", "dropout"}
     | {"_clone_dim_order", "_to_copy", "_to_dim_order_copy"}
 )
+# Emitting a program may fuse a node with the one that dequantizes its weight.
+_FUSED = {"embedding_byte": "embedding", "embedding_4bit": "embedding", "embedding_2bit": "embedding"}
 MAX_PAIRS = 50_000_000
 _MAX_ROUNDS = 12
+
+
+def logs_no_result(graph: Graph, node: Node) -> bool:
+    """True for an operator that is called for what it writes. Its kernel logs a placeholder."""
+    is_read = (value in graph.consumers or Ref(value) in graph.outputs for value in results_of(node))
+    return bool(written_by(node)) and not any(is_read)
 
 
 class Candidates:
@@ -57,9 +66,9 @@ class Candidates:
         return found
 
     def fits_results(self, node: Node, step: Step) -> bool:
-        if step.logged is None:
+        if step.logged is None or logs_no_result(self.graph, node):
             return True
-        metas = [self.graph.tensors.get(value) for value in node.outputs]
+        metas = [self.graph.tensors.get(value) for value in results_of(node)]
         return len(metas) == len(step.logged) and all(
             # A norm's mean and variance are empty in inference, whatever shape the graph gives them.
             meta is not None and (meta.admits(*logged) or (index > 0 and 0 in logged[1]))
@@ -121,7 +130,9 @@ class Candidates:
             return node.outputs[0] not in self.graph.tensors
         if step.kernel is None:
             return (views_ran or node.base_op != "view_copy") and self.fits_results(node, step)
-        return step.kernel == kernel_base(node.base_op) and self.fits_results(node, step)
+        return kernel_base(node.base_op) in (step.kernel, _FUSED.get(step.kernel)) and self.fits_results(
+            node, step
+        )
 
     def _prune_by_flow(self) -> bool:
         """A node runs after its inputs and before its users, or in one delegate with them."""

@@ -31,6 +31,7 @@ from inspector.ir.graph import (
     make_node,
     map_refs,
 )
+from inspector.ir.writes import written_by
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +75,7 @@ class _Unroller:
         self._static = static
         self._jumps_taken = 0
         self._unclaimed = {index: (d.backend, maps.handles[index]) for index, d in maps.delegates.items()}
+        self._mapped = {handle for handles in maps.handles.values() for handle in handles}
         self._nodes: list[Node] = []
         self._tensors = dict(program.graph.tensors)
         self._keys: dict[Node, int] = {}
@@ -126,7 +128,9 @@ class _Unroller:
         if self._jumps is not None and is_unknown_construct(node):
             raise UnknownConstructError(node)
         self._nodes.append(node)
-        if in_body:
+        # Unwrapping an operator, and fusing an embedding, make a node that has no handle.
+        is_remade = node.handle not in self._mapped and (written_by(node) or node.base_op == "embedding")
+        if in_body or is_remade:
             self._keys[node] = segment_key(self._jumps_taken)
         return None
 

@@ -35,11 +35,13 @@ _MEMBERS = {
         replication_pad2d replication_pad3d pixel_shuffle pixel_unshuffle tril triu relu hardtanh clamp
         clamp_min clamp_max abs neg maximum minimum amax amin max_pool1d max_pool2d max_pool3d zeros ones
         zeros_like ones_like upsample_nearest2d logical_and logical_or logical_not logical_xor bitwise_and
-        bitwise_or bitwise_not bitwise_xor any all isnan isinf sym_size dropout masked_select""",
+        bitwise_or bitwise_not bitwise_xor any all isnan isinf sym_size dropout masked_select
+        update_cache update_cache_with_indices index_copy fallback""",
     Family.ARITHMETIC: """
         add sub rsub mul div reciprocal sqrt square leaky_relu prelu _prelu_kernel full full_like
         scalar_tensor fill _to _to_dim_order to type_as dequantize_per_tensor dequantize_per_channel
-        dequantize_per_token dequantize_per_channel_group dequantize_affine index_put scatter""",
+        dequantize_per_token dequantize_per_channel_group dequantize_affine index_put scatter
+        embedding_byte embedding_4bit embedding_2bit""",
     Family.STEP: """
         floor ceil round trunc sign eq ne lt le gt ge floor_divide remainder fmod argmax argmin topk sort
         max min max_pool2d_with_indices max_pool3d_with_indices nonzero""",
@@ -111,6 +113,8 @@ def term_count(node: Node, family: Family, args: list[Any], result: torch.Tensor
         return first.numel() // max(first.shape[0] * int(named.get("group", named.get("num_groups", 1))), 1)
     if "batch_norm" in node.base_op or "instance_norm" in node.base_op:
         return 1 if named.get("running_mean") is not None else first.numel() // max(first.shape[1], 1)
+    if "sdpa" in node.base_op:
+        return max(max(tensor.shape[-3:], default=1) for tensor in tensors)
     if family is Family.OTHER:
         return max(max(tensor.shape[-2:], default=1) for tensor in tensors)
     return max(first.numel() // max(result.numel(), 1), 1)

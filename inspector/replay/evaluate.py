@@ -20,11 +20,13 @@ from inspector.ir.graph import (
     Graph,
     LoweredModule,
     Node,
+    OperatorName,
     Ref,
     TorchConstant,
     Unsupported,
     refs_in,
 )
+from inspector.ir.writes import results_of, written_by
 from inspector.replay.limits import refuse_huge_result
 from inspector.replay.live_values import LiveValues
 from inspector.replay.operators import (
@@ -35,6 +37,7 @@ from inspector.replay.operators import (
     is_random,
 )
 from inspector.replay.tensors import load_tensor
+from inspector.replay.weight_cache import WeightCache
 
 RANDOM = "random_operator"
 
@@ -66,7 +69,8 @@ KernelChoice = Callable[[Node], Callable[..., Any] | None]
 
 
 class Evaluator:
-    def __init__(self, operators: SuppliedOperators | None = None) -> None:
+    def __init__(self, operators: SuppliedOperators | None = None, cache_bytes: int = 0) -> None:
+        self._cache = WeightCache(cache_bytes) if cache_bytes else None
         self._operators = operators or {}
         self._kernel_for: KernelChoice = lambda node: None
 
@@ -75,6 +79,21 @@ class Evaluator:
         other = copy.copy(self)
         other._kernel_for = kernel_for
         return other
+
+    def weights_of(self, program: ExportedGraph) -> Lookup:
+        """Quantized weights stay in the cache. Any other is read each time."""
+        lookup, cache, readers = weight_lookup(program), self._cache, program.graph.consumers
+
+        def cached(name: str) -> Any:
+            if (
+                cache
+                and name in program.weights
+                and any("dequantize" in each.op for each in readers.get(name, ()))
+            ):
+                return cache.get(program.weights[name], lambda: (lookup(name),))[0]
+            return lookup(name)
+
+        return cached
 
     def node(self, node: Node, lookup: Lookup, intercept: Interceptor | None = None) -> tuple[Any, ...]:
         """One value for each of the node's outputs, `Missing` where that fails."""
@@ -120,6 +139,11 @@ class Evaluator:
 
     def _guarded(self, node: Node, args: list[Any]) -> tuple[Any, ...]:
         try:
+            if self._cache and "dequantize" in node.op and self._cache.holds_all(args):
+                is_backend_s = self._kernel_for(node) is not None
+                return self._cache.get(
+                    (node, is_backend_s), partial(self._apply, node, args), is_spare=is_backend_s
+                )
             return self._apply(node, args)
         except _NotComputedError:
             raise
@@ -139,6 +163,8 @@ class Evaluator:
             result: Any = self._apply_body(node, args)
         elif is_unknown_construct(node):
             raise _NotComputedError(Missing(remark("unknown_construct", op=node.op)))
+        elif written_by(node):
+            result = self._apply_writing(node, args)
         else:
             refuse_huge_result(node, args)
             result = self._call(node, args)
@@ -146,6 +172,14 @@ class Evaluator:
         if len(results) != len(node.outputs):
             raise ValueError(f"it gave {len(results)} results for {len(node.outputs)}")
         return results
+
+    def _apply_writing(self, node: Node, args: list[Any]) -> list[Any]:
+        named = dict(zip((key for key, _ in node.args[:-1]), args, strict=False))
+        named |= {key: named[key].clone() for key in written_by(node)}
+        returned = _flat(find_operator(node.op, self._operators)(**named))
+        # The graph may have a placeholder for the result of an operator that returns nothing.
+        padding = [torch.empty(0)] * (len(results_of(node)) - len(returned))
+        return [*returned, *padding, *(named[key] for key in written_by(node))]
 
     def _call(self, node: Node, args: list[Any]) -> Any:
         kernel = self._kernel_for(node)
@@ -230,6 +264,8 @@ def _resolve(value: Any, values: Mapping[str, Any]) -> Any:
         return values[value.name]
     if isinstance(value, tuple):
         return [_resolve(item, values) for item in value]
+    if isinstance(value, OperatorName):
+        return value.name
     if isinstance(value, Unsupported):
         raise _NotComputedError(Missing(remark("unsupported_argument", kind=value.kind)))
     if isinstance(value, TorchConstant) and not hasattr(torch, value.name):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -14,6 +14,7 @@ import torch
 from inspector.errors import InspectorError
 from inspector.findings import Finding, remark
 from inspector.ir.control_flow import GLUE, STACK, WRITE_BACK
+from inspector.replay.language_ops import LANGUAGE_OPS, MODULES
 from inspector.replay.quantize_ops import QUANTIZE_OPS
 
 Operator = Callable[..., Any]
@@ -66,6 +67,7 @@ _SYMBOLIC: dict[str, Operator] = {
 }
 _FIXED: dict[str, Operator] = {
     **QUANTIZE_OPS,
+    **LANGUAGE_OPS,
     **{name: _on_numbers(function) for name, function in _SYMBOLIC.items()},
     "dim_order_ops._to_dim_order_copy.default": _to_dim_order_copy,
     "dim_order_ops._clone_dim_order.default": _to_dim_order_copy,
@@ -81,6 +83,7 @@ _FIXED: dict[str, Operator] = {
     "aten._unsafe_index.Tensor": lambda self, indices: torch.ops.aten.index.Tensor(self, indices),
 }
 
+_FIXED_FUNCTIONS = frozenset(_FIXED.values())
 _NAME = re.compile(r"([A-Za-z]\w*)\.((?:__[a-z]+__)|_?[A-Za-z]\w*)\.([A-Za-z]\w*)", re.ASCII)
 # Namespaces of torch's own that talk to files, processes, devices or the profiler, or skip checks.
 _CLOSED_NAMESPACE = re.compile(
@@ -115,7 +118,9 @@ def takes_float64(name: str) -> bool:
 
 def is_builtin(function: Operator) -> bool:
     """Whether the function takes its arguments under the names in the operator's schema."""
-    return isinstance(function, torch._ops.OpOverload) or function in _FIXED.values()
+    return isinstance(function, torch._ops.OpOverload) or (
+        isinstance(function, Hashable) and function in _FIXED_FUNCTIONS
+    )
 
 
 @lru_cache(maxsize=2048)
@@ -130,7 +135,9 @@ def _registered(name: str) -> Operator:
             break
         found = getattr(found, part, None)
     if not isinstance(found, torch._ops.OpOverload):
-        raise UnknownOperatorError(remark("unknown_operator", op=name))
+        module = MODULES.get(parts[1])
+        code = "unimported_operator" if module else "unknown_operator"
+        raise UnknownOperatorError(remark(code, op=name, module=module))
     texts = {argument.name for argument in found._schema.arguments if "str" in str(argument.type)}
     # Operators that only TorchScript knows, such as `aten.save`, have no kernel in the dispatcher.
     if (parts[1] == "aten" and not texts <= _MODES) or not torch._C._dispatch_has_kernel(found.name()):

@@ -11,7 +11,9 @@ from functools import lru_cache
 from typing import Any
 
 from inspector.ir.graph import ExportedGraph, Graph, Node, Ref, make_node, map_refs, refs_in
+from inspector.ir.writes import WRITES, written_by
 from inspector.replay.evaluate import Evaluator
+from inspector.replay.language_ops import WRITTEN_ARGUMENTS
 from inspector.replay.operators import UnknownOperatorError, find_operator
 
 _TO_BASE, _TO_VIEW = "alias.copy.to_base", "alias.copy.to_view"
@@ -52,6 +54,8 @@ def without_writes(program: ExportedGraph) -> ExportedGraph:
 @lru_cache(maxsize=2048)
 def _aliasing(op: str) -> tuple[tuple[str, ...], bool]:
     """The arguments that an operator writes to, and whether it may return a view of its first."""
+    if op in WRITTEN_ARGUMENTS:
+        return WRITTEN_ARGUMENTS[op], False
     try:
         schema = getattr(find_operator(op, {}), "_schema", None)
     except UnknownOperatorError:
@@ -63,7 +67,8 @@ def _aliasing(op: str) -> tuple[tuple[str, ...], bool]:
 
 
 def _written(node: Node) -> list[str]:
-    return [name for key in _aliasing(node.op)[0] for name in refs_in(node.arg(key))]
+    keys = () if written_by(node) else _aliasing(node.op)[0]
+    return [name for key in keys for name in refs_in(node.arg(key))]
 
 
 def _last_uses(graph: Graph) -> dict[str, int]:
@@ -100,15 +105,23 @@ class _Rewriter:
 
     def _add(self, index: int, node: Node) -> None:
         args = tuple((key, self.renamed(value)) for key, value in node.args)
-        self._nodes.append(make_node(node.name, node.op, args, node.outputs, node.handle, node.metadata))
         targets = [self._first_name.get(name, name) for name in _written(node)]
-        if len(targets) == len(node.outputs) == 1:
-            self._first_name[node.outputs[0]] = targets[0]
-            self._latest[targets[0]] = node.outputs[0]
-        else:
-            for target in targets:
-                # No such operator exists, so what reads this is reported as not replayed.
-                self._new_version(target, node, f"{node.op}, which writes to its arguments,", ())
+        outputs, keys = (
+            node.outputs,
+            tuple(key for key in _aliasing(node.op)[0] if isinstance(node.arg(key), Ref)),
+        )
+        if len(targets) == len(outputs) == 1 and node.op.startswith("aten."):
+            self._first_name[outputs[0]] = targets[0]
+            self._latest[targets[0]] = outputs[0]
+        elif targets:
+            # A list of written tensors gets too few outputs, so what reads it is reported as not replayed.
+            versions = {target: f"{target}@{len(self._nodes)}" for target in targets}
+            args, outputs = (*args, (WRITES, keys)), (*outputs, *versions.values())
+            self._latest |= versions
+            self._tensors |= {
+                new: self._tensors[old] for old, new in versions.items() if old in self._tensors
+            }
+        self._nodes.append(make_node(node.name, node.op, args, outputs, node.handle, node.metadata))
         for target in targets:
             self._spread(target, node, index)
         if _aliasing(node.op)[1] and node.args and isinstance(first := node.args[0][1], Ref):

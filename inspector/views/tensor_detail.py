@@ -17,7 +17,7 @@ Array = NDArray[Any]
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class TensorPair:
     device: Array
     reference: Array | None
 
@@ -55,7 +55,7 @@ class TensorDetail:
     def __init__(self, device: Any, reference: Any, own_reference: Any) -> None:
         self._values = _floats(device)
         self._note = ""
-        self.comparisons: dict[str, Comparison] = {}
+        self.comparisons: dict[str, TensorPair] = {}
         if self._values is None or not self._values.size:
             return
         for against, given in (("own", own_reference), ("accumulated", reference)):
@@ -65,10 +65,10 @@ class TensorDetail:
             if expected.shape != self._values.shape:
                 self._note = f"The reference has another shape: {list(expected.shape)}."
             elif not any(_same(expected, known.reference) for known in self.comparisons.values()):
-                self.comparisons[against] = Comparison(self._values, expected)
+                self.comparisons[against] = TensorPair(self._values, expected)
             else:
                 self._note = "Own and accumulated are equal"
-        self.comparisons = self.comparisons or {"device": Comparison(self._values, None)}
+        self.comparisons = self.comparisons or {"device": TensorPair(self._values, None)}
 
     def overview(self, cells: int = 0) -> Json:
         if self._values is None or not self.comparisons:

@@ -8,6 +8,8 @@ from inspector.backends.portable import PORTABLE
 from inspector.findings import Finding, remark
 from inspector.formats.etdump import LoggedTensor
 from inspector.ir.graph import Node
+from inspector.ir.writes import results_of
+from inspector.mapping.candidates import logs_no_result
 from inspector.mapping.pairing.checks import Logged
 from inspector.mapping.pairing.ledger import Ledger, shown
 from inspector.mapping.steps import PRIMITIVE
@@ -19,7 +21,9 @@ _COPIES = ("_to_dim_order_copy", "_clone_dim_order", "clone", "copy", "alias_cop
 def pair_kernel(ledger: Ledger, position: int, tensors: list[LoggedTensor]) -> None:
     step = ledger.placement.steps[position]
     members = ledger.placement.members[position]
-    values: Sequence[str | None] = members[0].outputs if members else [None] * len(tensors)
+    if members and logs_no_result(ledger.graph, members[0]):
+        return
+    values: Sequence[str | None] = results_of(members[0]) if members else [None] * len(tensors)
     doubt = None
     if len(values) != len(tensors) or not members:
         values, members, doubt = _explain_stray(ledger, position, tensors)

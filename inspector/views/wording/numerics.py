@@ -35,6 +35,8 @@ TEMPLATES = {
     "operators={{name: function}}",
     "unknown_operator": "the operator {op} is not registered here: import the library that defines it, or "
     "pass operators={{name: function}}",
+    "unimported_operator": "the operator {op} is not registered here. Import the module {module} first, "
+    "with {--import|import}",
     "unsupported_argument": "an argument of the kind {kind} cannot be replayed",
     "pickled_weight": "the weight {name} is a pickled {kind}, which is not loaded",
     "absent_weight": "the record has no value for {name}",
