@@ -11,9 +11,11 @@ from inspector.api.result import view_of
 from inspector.cli.lab_options import (
     FOLDER,
     TRUST,
+    by_method,
     load_model,
     lowering_keywords,
     lowering_options,
+    run_files,
     timeout_option,
 )
 from inspector.cli.output import deliver
@@ -23,12 +25,28 @@ from inspector.cli.output import deliver
 @click.argument("models", metavar="[METHOD=]MODEL.pt2...", nargs=-1, required=True)
 @click.option("--out", type=FOLDER, required=True, metavar="DIR", help="Where the files go.")
 @lowering_options
+@click.option(
+    "--generate",
+    type=click.IntRange(0),
+    default=0,
+    metavar="N",
+    help="Then feed back the best token N times.",
+)
 @timeout_option
-def capture(models: tuple[str, ...], out: Path, timeout: float, **given: Any) -> None:
-    """Lower an exported program, trace it on this machine, and compare."""
+def capture(models: tuple[str, ...], out: Path, timeout: float, generate: int, **given: Any) -> None:
+    """Lower an exported program, trace it on this machine, and compare.
+
+    A .pte with its ETRecord, in place of the .pt2, is only run and traced.
+    """
     from inspector.lab.capture import capture as capture_model
+    from inspector.lab.model_files import is_offered_as_exported
 
     keywords = lowering_keywords(given)
-    run = capture_model(*load_model(models, given["inputs"]), out=out, timeout=timeout, **keywords)
+    model: Any
+    if all(is_offered_as_exported(by_method(each)[1]) for each in models):
+        model, inputs = load_model(models, given["inputs"])
+    else:
+        model, inputs = models[0] if len(models) == 1 else models, run_files(given["inputs"])
+    run = capture_model(model, inputs, out=out, timeout=timeout, generate=generate, **keywords)
     click.echo(f"Wrote {', '.join(Path(name).name for name in run.files)} to {out}.", err=True)
     raise SystemExit(deliver(view_of(run.diff()), {}))

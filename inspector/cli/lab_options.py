@@ -111,3 +111,11 @@ def load_model(models: Sequence[str], inputs: Sequence[str]) -> tuple[dict[str, 
             )
         runs.append((method, load_run(programs[method], paths.split(","))))
     return programs, runs or None
+
+
+def run_files(arguments: Sequence[str]) -> Any:
+    """The `--inputs` of a model that is a record, as `inputs=` takes them."""
+    runs: dict[str | None, list[Any]] = {}
+    for method, paths in map(by_method, arguments):
+        runs.setdefault(method, []).append(paths.split(",") if "," in paths else paths)
+    return runs[None] if list(runs) == [None] else runs or None

@@ -54,12 +54,5 @@ def minimize(model: str, **given: Any) -> None:
     if is_offered_as_exported(model):
         result = minimize_model(*lab_options.load_model([model], given["inputs"]), **keywords)
     else:
-        result = minimize_model(model, _runs(given["inputs"]), **keywords)
+        result = minimize_model(model, lab_options.run_files(given["inputs"]), **keywords)
     raise SystemExit(deliver(view_of(result), given))
-
-
-def _runs(arguments: tuple[str, ...]) -> Any:
-    runs: dict[str | None, list[Any]] = {}
-    for method, paths in map(lab_options.by_method, arguments):
-        runs.setdefault(method, []).append(paths.split(",") if "," in paths else paths)
-    return runs[None] if list(runs) == [None] else runs or None

@@ -60,7 +60,7 @@ def is_record(source: Source) -> bool:
 
 class Record:
     def __init__(self, source: Source) -> None:
-        self.name = source.name
+        self.source, self.name = source, source.name
         self.notes: list[Finding] = []
         self._archive = Archive(source)
         self._graphs: dict[str, ExportedGraph] = {}

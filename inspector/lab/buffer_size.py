@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 from inspector.formats.program import Plan, PlannedTensor, ValueList
 from inspector.formats.stored import item_size
@@ -17,15 +17,15 @@ def has_loop(plan: Plan) -> bool:
     )
 
 
-def bytes_logged(plan: Plan, trace: Iterable[int]) -> int:
-    """At most this much, for one run that executes these instructions."""
+def bytes_logged(plan: Plan, trace: Iterable[int], sizes: Mapping[int, Sequence[int]] | None = None) -> int:
+    """An upper bound for one run of these instructions. `sizes` are those of dynamic values."""
 
     def size(item: int) -> int:
         value = plan.values[item] if item >= 0 else None
         if isinstance(value, ValueList):
             return sum(map(size, value.items))
         return (
-            math.prod(value.sizes) * item_size(value.dtype) + _ALIGNMENT
+            math.prod((sizes or {}).get(item, value.sizes)) * item_size(value.dtype) + _ALIGNMENT
             if isinstance(value, PlannedTensor)
             else 0
         )

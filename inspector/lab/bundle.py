@@ -19,7 +19,7 @@ from inspector.formats.source import open_source
 from inspector.lab.calls import converted, leaves_of
 from inspector.lab.host import laid_out
 from inspector.lab.keep_off import check_kept_off
-from inspector.lab.lower import data_files, recorded
+from inspector.lab.lower import Artifact, data_files, recorded
 from inspector.lab.own_folder import OwnFolder, saved
 from inspector.lab.prepare import Prepared, explained, prepare, split_options
 from inspector.lab.quiet import quietly
@@ -73,7 +73,7 @@ def data_beside(bundle_path: str | os.PathLike[str]) -> Path:
     return Path(f"{os.fspath(bundle_path)}.ptd")
 
 
-def _model_files(manager: Any, prepared: Prepared) -> dict[str, bytes]:
+def _model_files(manager: Any, prepared: Prepared) -> dict[str, Artifact]:
     lowered = recorded(manager, prepared.programs, float_programs=prepared.float_programs)
     exported = {f"{name}.pt2": saved(each, torch.export.save) for name, each in prepared.programs.items()}
     return {"model.pte": lowered.program, "model.etrecord": lowered.record, **lowered.data, **exported}

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -23,26 +24,33 @@ from inspector.replay.calls import Arguments
 from inspector.replay.inputs import flat_leaves
 
 FLOAT_GRAPH = "float"
+# A file's content, or where it lies. A language model's files are too large to hold.
+Artifact = bytes | Path
 
 
 @dataclass(frozen=True)
 class Lowered:
-    program: bytes
-    record: bytes
+    program: Artifact
+    record: Artifact
     # The `.ptd` files, by name, of a program whose weights live outside it.
-    data: Mapping[str, bytes] = field(default_factory=dict)
+    data: Mapping[str, Artifact] = field(default_factory=dict)
 
 
 def export_methods(
     models: Mapping[str, Any],
     examples: Mapping[str, Arguments],
     dynamic_shapes: Mapping[str, Any] | None = None,
+    strict: bool | None = None,
 ) -> dict[str, ExportedProgram]:
+    def export(name: str, model: Any) -> ExportedProgram:
+        # Transformers' wrapper for a static cache lowers only after a strict export.
+        is_strict = hasattr(model, "static_cache") if strict is None else strict
+        shapes = (dynamic_shapes or {}).get(name)
+        return torch.export.export(model, *examples[name], dynamic_shapes=shapes, strict=is_strict)
+
     with torch.no_grad():
         return {
-            name: model
-            if isinstance(model, ExportedProgram)
-            else torch.export.export(model, *examples[name], dynamic_shapes=(dynamic_shapes or {}).get(name))
+            name: model if isinstance(model, ExportedProgram) else export(name, model)
             for name, model in models.items()
         }
 
@@ -165,7 +173,9 @@ def recorded(
     programs: Mapping[str, ExportedProgram],
     extra_graphs: Mapping[str, Any] | None = None,
     float_programs: Mapping[str, ExportedProgram] | None = None,
+    folder: Path | None = None,
 ) -> Lowered:
+    """With a `folder`, the record and the program are written there."""
     try:
         record = manager.get_etrecord()
     except (AttributeError, RuntimeError):
@@ -184,6 +194,11 @@ def recorded(
     edge = record.edge_dialect_program
     for each in (*(edge.values() if isinstance(edge, Mapping) else [edge]), *record.graph_map.values()):
         lift_branch_constants(each)
+    if folder is not None:
+        record.save(str(folder / "record"))
+        with (folder / "program").open("wb") as file:
+            manager.write_to_file(file)
+        return Lowered(folder / "program", folder / "record", data_files(manager))
     content = io.BytesIO()
     record.save(content)
     return Lowered(manager.buffer, content.getvalue(), data_files(manager))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 import json
+import shutil
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -54,9 +55,12 @@ class OwnFolder:
                     "and would be lost. Move it, or choose another folder."
                 )
 
-    def write(self, contents: Mapping[str, bytes], document: Mapping[str, Any]) -> list[Path]:
+    def write(self, contents: Mapping[str, bytes | Path], document: Mapping[str, Any]) -> list[Path]:
         """Writes the new files beside the old ones, and then swaps them. A failure leaves the old ones."""
-        listed = {**document, "files": {name: digest(content) for name, content in contents.items()}}
+        listed = {
+            **document,
+            "files": {name: digest(open_source(content).data) for name, content in contents.items()},
+        }
         listing = json.dumps(listed, indent=1).encode() if self.listing.endswith(".json") else saved(listed)
         files, old = {self.listing: listing, **contents}, self._own_files()
         try:
@@ -64,7 +68,10 @@ class OwnFolder:
             with tempfile.TemporaryDirectory(prefix=".etinspect-", dir=self.path) as scratch:
                 drafts = {self.path / name: Path(scratch, f"new-{n}") for n, name in enumerate(files)}
                 for draft, content in zip(drafts.values(), files.values(), strict=True):
-                    draft.write_bytes(content)
+                    if isinstance(content, Path):
+                        shutil.copyfile(content, draft)
+                    else:
+                        draft.write_bytes(content)
                 moves = [(path, Path(scratch, f"old-{n}")) for n, path in enumerate(old)]
                 _move_all([*moves, *((draft, path) for path, draft in drafts.items())])
         except OSError as error:

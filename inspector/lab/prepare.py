@@ -16,7 +16,7 @@ from torch.utils import _pytree as pytree
 
 from inspector.errors import InspectorError
 from inspector.lab.calls import calls_of, converted
-from inspector.lab.eager import eager_outputs
+from inspector.lab.generate import dynamic_length
 from inspector.lab.lower import Lowering, export_methods
 from inspector.lab.quantize import dynamic_sizes, quantize
 from inspector.replay.calls import Call
@@ -30,8 +30,8 @@ class Prepared:
     programs: dict[str, ExportedProgram]
     # The programs before a quantizer saw them.
     float_programs: dict[str, ExportedProgram]
-    # What the module returns for each call in eager PyTorch, where that was asked for and is known.
-    eager_outputs: list[tuple[Any, ...] | None]
+    # Copies that neither export nor a quantizer has seen.
+    untouched: dict[str, Any]
 
 
 @contextlib.contextmanager
@@ -53,7 +53,7 @@ def summary(error: BaseException) -> str:
 
 def split_options(caller: str, options: Mapping[str, Any]) -> tuple[dict[str, Any], Lowering]:
     """Those of `capture`'s options that `prepare` takes, and the lowering that the others describe."""
-    preparation = ("dynamic_shapes", "dtype", "memory_format", "quantizer", "calibration")
+    preparation = ("dynamic_shapes", "dtype", "memory_format", "quantizer", "calibration", "strict")
     lowering = (
         "partitioner",
         "transform_passes",
@@ -76,7 +76,8 @@ def prepare(
     memory_format: torch.memory_format | None = None,
     quantizer: Any = None,
     calibration: Any = None,
-    run_eagerly: bool = False,
+    strict: bool | None = None,
+    generate: int = 0,
 ) -> Prepared:
     calls = [converted(call, dtype, memory_format) for call in calls_of(model, inputs)]
     if calibration is not None and quantizer is None:
@@ -88,26 +89,31 @@ def prepare(
     for name, each in modules.items():
         if name not in examples and not isinstance(each, ExportedProgram):
             raise InspectorError(f"There are no inputs for {name!r}, and export needs them. Add a run of it.")
-    # Before export, which leaves its traces in the module's Python attributes.
-    eager = eager_outputs(_methods(_twin(private), modules), calls) if run_eagerly else []
+    # Export leaves its traces in the module's Python attributes.
+    untouched, last = _methods(_twin(private), modules), calls[-1]
+    if generate and dynamic_shapes is None and isinstance(modules[last.method], nn.Module):
+        prompt = Call(last.method, *examples[last.method])
+        dynamic_shapes = {last.method: dynamic_length(modules[last.method], prompt, generate)}
     by_method = isinstance(dynamic_shapes, Mapping) and set(dynamic_shapes) <= set(modules)
     shapes = dynamic_shapes if by_method else dict.fromkeys(modules, dynamic_shapes)
     with explained("Export"):
-        programs = _export(modules, examples, shapes)
+        programs = _export(modules, examples, shapes, strict)
     if quantizer is None:
-        return Prepared(calls, modules, programs, {}, eager)
+        return Prepared(calls, modules, programs, {}, untouched)
     samples = calls if calibration is None else calls_of(model, calibration, are_samples=True)
     with explained("Quantization"):
         quantized = quantize(programs, quantizer, [converted(each, dtype, memory_format) for each in samples])
         examples = {name: each.example_inputs for name, each in programs.items()}
         shapes = {name: shapes.get(name) or dynamic_sizes(each) for name, each in programs.items()}
-        return Prepared(calls, quantized, _export(quantized, examples, shapes), programs, eager)
+        return Prepared(calls, quantized, _export(quantized, examples, shapes), programs, untouched)
 
 
 def _export(
-    models: Mapping[str, Any], examples: Mapping[str, Any], shapes: Any
+    models: Mapping[str, Any], examples: Mapping[str, Any], shapes: Any, strict: bool | None = None
 ) -> dict[str, ExportedProgram]:
-    return {name: _without_none(each) for name, each in export_methods(models, examples, shapes).items()}
+    return {
+        name: _without_none(each) for name, each in export_methods(models, examples, shapes, strict).items()
+    }
 
 
 def _without_none(program: ExportedProgram) -> ExportedProgram:

@@ -39,7 +39,7 @@ from inspector.numerics.replay import Replay
 from inspector.numerics.rounding import EPS, epsilon
 from inspector.replay.calls import Call
 from inspector.replay.evaluate import Missing
-from inspector.stages.compare import Stage, compare_stages, start_of
+from inspector.stages.compare import Stage, compare_stages, is_quantized, start_of
 from inspector.stages.in_place import AliasEvaluator
 from inspector.stages.names import stage_graphs
 from inspector.stages.steps import stage_of
@@ -50,7 +50,7 @@ _AGREEING_ULPS = 64
 _MUCH_LARGER = 4
 _LOW_SQNR_DB = 20
 # Rounding can build up in a buffer over many runs, which the allowance of one run does not cover.
-_CARRIED_ROUNDING = 1e-3
+_CARRIED_ROUNDING, _CARRIED_FLIPS = 1e-3, 0.2
 
 
 @dataclass
@@ -145,7 +145,8 @@ class Chain:
         if run.module_outputs is None or _agree(_outputs(stage, replay), run.module_outputs):
             return
         outputs = [each for each in stage.program.user_outputs if each is not None]
-        least = _CARRIED_ROUNDING if stage.program.mutations and run.number else 0.0
+        carried = _CARRIED_FLIPS if is_quantized(stage.program.graph) else _CARRIED_ROUNDING
+        least = carried if stage.program.mutations and run.number else 0.0
         sides = outputs, as_tensors(_outputs(stage, replay)), as_tensors(run.module_outputs)
         for index, (output, graph, eager) in enumerate(zip(*sides, strict=False)):
             is_tensor = isinstance(output, Ref) and isinstance(replay.values[output.name], torch.Tensor)

@@ -1,0 +1,1 @@
+"""Language models: from a prompt to the token, the layer and the line."""
