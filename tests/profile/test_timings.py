@@ -95,6 +95,18 @@ def test_a_loop_counts_each_occurrence_and_its_self_time_is_for_a_run():
     assert (found["count"], found["mean"], found["self"]) == (6, 4, 12)
 
 
+def test_one_stalled_run_does_not_turn_the_order():
+    runs = [kernel_run([300, 90_000 if run == 4 else 100], names=["conv", "erf"]) for run in range(9)]
+    profile = profile_of(runs)
+    conv, erf, _ = profile.by("op").itertuples()
+    assert (conv.op, conv.typical, erf.typical) == ("conv.out", 300, 100)
+    assert conv.share == pytest.approx(3 * erf.share) and erf.mean > conv.mean
+    assert noted(profile, "run 4 (") and noted(profile, "most of the excess in erf.out")
+    steady = profile_of(runs[:4] + runs[5:])
+    assert steady.notes == []
+    assert any(note.startswith("Baseline: ") and "run 4" in note for note in steady.compare(profile).notes)
+
+
 def test_warm_up_is_set_aside_in_each_dump():
     dump = write_dump([kernel_run([900]), kernel_run([10]), kernel_run([12])])
     run = inspector.load(dump, write_dump([kernel_run([800]), kernel_run([14])]))

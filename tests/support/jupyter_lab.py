@@ -52,10 +52,10 @@ def jupyter_lab(folder, command=("-m", "jupyterlab"), option_prefix=""):
         server.wait(60)
 
 
-def open_notebook(browser, server, name, width=1440):
+def open_notebook(browser, server, name, width=1440, route="lab/tree"):
     page = browser.new_page(viewport={"width": width, "height": 1200})
     page.set_default_timeout(PATIENCE_MS)
-    page.goto(f"{server['url']}lab/tree/{name}?reset&token={server['token']}")
+    page.goto(f"{server['url']}{route}/{name}?reset&token={server['token']}")
     page.wait_for_function(
         "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status == 'idle'"
     )

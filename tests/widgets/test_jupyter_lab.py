@@ -13,6 +13,7 @@ import sys
 sys.path.insert(0, {root!r})
 import ipywidgets
 from inspector.views.explorer_tensors import LiveTensors
+from inspector_widgets.sections import Tab, Text
 from inspector_widgets.widget import Explorer
 from tests.support.synthetic_page import synthetic_details, synthetic_page
 
@@ -21,7 +22,10 @@ def load(rows):
         raise OSError("the disk is gone")
     return synthetic_details(rows)
 
-pages = [synthetic_page(count, 10 + at, notes=["<i>$a$</i>"]) for at, count in enumerate([40] * 4 + [5000])]
+loaded = []
+tab = Tab("Later", lambda: loaded.append(1) or [Text(["Computed now"])])
+sizes = enumerate([40] * 4 + [5000])
+pages = [synthetic_page(count, 10 + at, notes=["<i>$a$</i>"], tabs=[tab]) for at, count in sizes]
 views = [Explorer(page, LiveTensors(load)) for page in pages]
 seen = []
 views[0].observe(lambda change: seen.append(change.new), "selection")
@@ -65,6 +69,32 @@ def test_one_selection_is_shared_with_python_and_with_no_other_explorer(lab):
         ["25", "11", "12", "7", "14"]
     )
     assert "no row 40" in in_kernel(page, "views[3].selection = 40")
+
+
+def test_python_selects_a_module_and_sees_the_line_that_is_clicked(lab):
+    page, *_ = lab
+    view = explorer(page, 3)
+    in_kernel(page, "views[3].target = {'module': 'blocks.2'}")
+    expect(selected(view)).to_have_text("13")
+    expect(view.locator(".etx-graph [aria-current]")).to_have_attribute("aria-label", "blocks.2")
+    view.locator(".etx-source").get_by_text("secret_down").click()
+    expect(view.locator(".etx-visiting")).to_contain_text("net.py:13")
+    assert (
+        in_kernel(page, "print(views[3].selection, views[3].target)")
+        == "13 {'source': '/home/secret/net.py:13'}"
+    )
+    in_kernel(page, "views[3].selection = 5")
+    expect(view.locator(".etx-visiting")).to_have_count(0)
+    assert in_kernel(page, "print(views[3].target)") == "{}"
+    assert "is no target" in in_kernel(page, "views[3].target = {'layer': 'blocks.2'}")
+
+
+def test_a_tab_is_computed_when_it_is_opened(lab):
+    page, *_ = lab
+    assert in_kernel(page, "print(loaded)") == "[]"
+    explorer(page, 4).get_by_role("button", name="Later").click()
+    expect(explorer(page, 4)).to_contain_text("Computed now")
+    assert in_kernel(page, "print(loaded)") == "[1]"
 
 
 def test_keys_move_the_selection_and_not_the_notebook(lab):
@@ -116,3 +146,12 @@ def test_the_saved_notebook_is_small_and_shows_the_verdict_without_a_kernel(lab,
     expect(summary.locator("li")).to_have_text("<i>$a$</i>")
     expect(summary.locator("tbody tr").first).to_contain_text("blocks.2.norm")
     reopened.close()
+
+
+def test_after_a_restart_the_explorer_says_what_to_do(lab):
+    page, *_ = lab
+    page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+    view = explorer(page, 0)
+    view.get_by_role("grid", name="Nodes").press("Home")
+    expect(selected(view)).to_have_text("0")
+    expect(view.locator(".etx-tensor")).to_contain_text("Run the cell again")

@@ -11,6 +11,7 @@ import inspector
 from inspector.api import explorer
 from inspector.api.result import view_of
 from inspector.views.audience import Audience
+from inspector_widgets.summary import summary_html
 from tests.support import models
 from tests.support.report_content import readable_text
 
@@ -62,7 +63,26 @@ def test_the_report_has_both_tabs(folder, open_report, tmp_path):
     page = open_report(report, "tab=Quantization")
     expect(page.get_by_text("is clipped. Widen the range").first).to_be_visible()
     expect(page.locator(".barlayer .point").first).to_be_visible()
-    expect(open_report(report, "tab=Stages").get_by_text("float → aten")).to_be_visible()
+    page.get_by_role("button", name="Stages").click()
+    expect(page.get_by_text("float → aten", exact=True)).to_be_visible()
+
+    page.get_by_role("button", name="Quantization").click()
+    page.get_by_role("row").filter(has_text="conv1").first.get_by_role("button").click()
+    expect(page.locator(".etx-selection header")).to_contain_text("conv1")
+    page.get_by_label("Color by").select_option("quantization")
+    expect(page.locator(".etx-node.etx-selected")).to_contain_text("%")
+
+
+def test_the_summary_in_a_saved_notebook_keeps_the_advice(folder):
+    cost = view_of(inspector.load(folder).quantization())
+    assert "Widen the range" in summary_html(cost.outline(cost.audience("python")))
+
+
+def test_a_notebook_computes_no_tab_unasked(folder):
+    run = inspector.load(folder)
+    run.explore()
+    session = view_of(run).subject
+    assert (session.latest_cost, session.latest_stages, session.latest_profile) == (None, None, None)
 
 
 def test_an_ordinary_run_has_neither_tab_until_it_is_asked(traced):

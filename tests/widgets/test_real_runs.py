@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import nbformat
 import pytest
@@ -108,6 +109,18 @@ def test_bad_options_name_the_remedy(diff, tmp_path):
         diff.plot(metric="nothing")
     with pytest.raises(InspectorError, match="zero or more"):
         diff.report(tmp_path / "report.html", tensor_budget_mb=-1)
+
+
+def test_files_without_tensors_give_a_report_and_a_notebook(command, demo_folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    files = [shutil.copy(demo_folder / name, tmp_path) for name in ("model.etrecord", "run.etdp")]
+    assert command("diff", *files, "--html", "report.html").exit_code == 2
+    assert "blocks.1.up" in readable_text((tmp_path / "report.html").read_text("utf-8"))
+    command("notebook", *files, "--no-open")
+    namespace = {}
+    for cell in nbformat.read("etinspect.ipynb", 4).cells[1:]:
+        exec(cell.source, namespace)
+    assert namespace["view"].row_count == len(namespace["run"].nodes)
 
 
 def test_the_notebook_command_overwrites_nothing(command, demo_folder, tmp_path, monkeypatch):

@@ -4,10 +4,12 @@ import csv
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 from inspector.views.explorer_report import report_with_tensors
+from inspector.views.tensor_detail import TensorDetail
 from tests.support.browser import click_chart_point, column_texts, hover_chart_point, settle
 from tests.support.synthetic_page import synthetic_details, synthetic_page
 
@@ -134,6 +136,14 @@ def test_the_tensor_opens_on_its_worst_element(report, open_report):
         expect(tensor.locator(".etx-axis-title")).to_have_text(axis)
     tensor.get_by_role("button", name="Worst", exact=True).click()
     expect(tensor.locator("tbody tr").first.locator("td").nth(2)).to_have_text("9")
+
+
+def test_a_tensor_of_nan_says_why_it_has_no_histogram(tmp_path, open_report):
+    def details(rows):
+        return ((row, TensorDetail(np.full((2, 3), np.nan), np.ones((2, 3)), None)) for row in rows)
+
+    (tmp_path / "nan.html").write_text(report_with_tensors(synthetic_page(), details, 6), "utf-8")
+    expect(open_report(tmp_path / "nan.html").locator(".etx-statistic")).to_contain_text("nothing to draw")
 
 
 def test_hostile_names_stay_text(report, open_report):

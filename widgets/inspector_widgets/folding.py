@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from inspector_widgets.page import GraphNode
 
 _LEAST_REPEATS = 3
+# So many plain nodes in a row, such as an attention mask's, would crowd out the modules beside them.
+_LEAST_LOOSE = 10
 # A box with more children than this is cut into stretches, which keeps every layout small.
 _MOST_CHILDREN, _STRETCH = 60, 30
 
@@ -118,13 +120,20 @@ class _Tidier:
             box.children = _in_stretches(list(self._with_runs(box)), box.module)
 
     def _with_runs(self, box: Box) -> Iterator[Box]:
+        has_modules = any(child.children for child in box.children)
+
         def likeness(child: Box) -> object:
+            if has_modules and child.node is not None and not child.label:
+                return child if child.node in self.apart or self.nodes[child.node].kind == "input" else None
             is_block = child.children and self.apart.isdisjoint(child.nodes())
             return self.operators[child] if is_block else child
 
-        for _, alike in itertools.groupby(box.children, likeness):
+        for kind, alike in itertools.groupby(box.children, likeness):
             run = list(alike)
-            if _LEAST_REPEATS <= len(run) < len(box.children):
+            if kind is None:
+                is_long = len(run) >= _LEAST_LOOSE
+                yield from [_group(_in_stretches(run, box.module), box.module)] if is_long else run
+            elif _LEAST_REPEATS <= len(run) < len(box.children):
                 yield _group(_in_stretches(run, box.module), box.module, run)
             else:
                 box.repeats = len(run) if len(run) >= _LEAST_REPEATS else box.repeats

@@ -17,7 +17,7 @@ _MOST_SPANNED = 1500
 
 def layout_document(root: Box, inputs: Sequence[Sequence[int]]) -> dict[str, Any]:
     """`Folding` in browser/types.d.ts. Boxes with the same edges share one layout."""
-    edges = _edges_by_box(root, inputs)
+    edges, entered = _edges_by_box(root, inputs)
     shapes: dict[tuple[int, Edges], int] = {}
 
     def written(box: Box) -> dict[str, Any] | int:
@@ -26,7 +26,11 @@ def layout_document(root: Box, inputs: Sequence[Sequence[int]]) -> dict[str, Any
         document: dict[str, Any] = {"label": box.label, "module": box.module}
         if box.node is not None:
             return document | {"node": box.node}
-        shape = shapes.setdefault((len(box.children), tuple(sorted(edges[box]))), len(shapes))
+        count, joined = len(box.children), edges[box]
+        if len(entered[box]) > 1:
+            # One more spot stands for what comes from outside. Without it a residual edge would not show.
+            count, joined = count + 1, joined | {(count, child) for child in entered[box]}
+        shape = shapes.setdefault((count, tuple(sorted(joined))), len(shapes))
         children = list(map(written, box.children))
         return document | {
             "children": children,
@@ -38,8 +42,10 @@ def layout_document(root: Box, inputs: Sequence[Sequence[int]]) -> dict[str, Any
     return {"root": written(root), "layouts": list(itertools.starmap(arrange, shapes))}
 
 
-def _edges_by_box(root: Box, inputs: Sequence[Sequence[int]]) -> dict[Box, set[tuple[int, int]]]:
-    """Each edge joins two children of the innermost box that holds both of its ends."""
+def _edges_by_box(
+    root: Box, inputs: Sequence[Sequence[int]]
+) -> tuple[dict[Box, set[tuple[int, int]]], dict[Box, set[int]]]:
+    """Each box's edges between its children, and the children that read from outside it."""
     paths: dict[int, tuple[tuple[Box, int], ...]] = {}
 
     def visit(box: Box, path: tuple[tuple[Box, int], ...]) -> None:
@@ -49,21 +55,28 @@ def _edges_by_box(root: Box, inputs: Sequence[Sequence[int]]) -> dict[Box, set[t
             visit(child, (*path, (box, at)))
 
     visit(root, ())
-    edges = defaultdict(set)
+    edges, entered = defaultdict(set), defaultdict(set)
     for node, path in paths.items():
         for producer in inputs[node]:
-            for (box, start), (_, end) in zip(paths.get(producer, ()), path, strict=False):
+            for depth, ((box, start), (_, end)) in enumerate(
+                zip(paths.get(producer, ()), path, strict=False)
+            ):
                 if start != end:
                     edges[box].add((start, end))
+                    for inner, child in path[depth + 1 :]:
+                        entered[inner].add(child)
                     break
-    return edges
+    return edges, entered
 
 
 def arrange(count: int, edges: Edges) -> dict[str, Any]:
     """`spots` holds the rank and column of each child, then of each bend of an edge. `routes` join spots."""
     # fast-sugiyama has no release for Python 3.10.
     if sys.version_info < (3, 11) or sum(abs(end - start) for start, end in edges) > _MOST_SPANNED:
-        return {"spots": [[rank, 0] for rank in range(count)], "routes": edges}
+        return {
+            "spots": [[rank, 0] for rank in range(count)],
+            "routes": [each for each in edges if each[0] < each[1]],
+        }
     from fast_sugiyama import from_edges
 
     spots: dict[int, tuple[int, float]] = {}

@@ -21,6 +21,8 @@ _NODE_FIELDS = (
     *("instruction", "backend", "delegated", "outputs"),
 )
 _METRIC_FIELDS = ("key", "label", "own", "style", "larger_is_better")
+# From here on, seven digits would cut a number's whole part.
+_WHOLE = 1e7
 
 
 def pack(document: Any) -> bytes:
@@ -74,7 +76,21 @@ def parts_of(page: Page) -> dict[str, Callable[[], Any]]:
 
 def _columns(keys: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> Json:
     """Columns compress several times better than rows."""
-    return {"count": len(rows), "columns": [[key, [cell(row.get(key)) for row in rows]] for key in keys]}
+    return {"count": len(rows), "columns": [_column(key, [row.get(key) for row in rows]) for key in keys]}
+
+
+def _column(key: str, values: list[Any]) -> list[Any]:
+    """The browser's time to open goes with the length of the JSON, so digits and repeats are cut."""
+    cells = [
+        float(f"{each:.7g}") if type(each) is float and abs(each) < _WHOLE else each
+        for each in map(cell, values)
+    ]
+    texts = list(map(repr, cells))
+    distinct = dict(zip(texts, cells, strict=True))
+    if 4 * len(distinct) > len(cells):
+        return [key, cells]
+    codes = {text: at for at, text in enumerate(distinct)}
+    return [key, list(distinct.values()), [codes[text] for text in texts]]
 
 
 def cell(value: Any) -> Any:
@@ -96,10 +112,9 @@ def _graph(nodes: Sequence[GraphNode], frames: dict[Frame, int], blamed: Collect
         )
         for number, node in enumerate(nodes)
     ]
-    columns = [[name, [getattr(node, name) for node in nodes]] for name in _NODE_FIELDS]
-    columns.append(
-        ["frames", [[frames.setdefault(each, len(frames)) for each in node.frames] for node in nodes]]
-    )
+    columns = [_column(name, [getattr(node, name) for node in nodes]) for name in _NODE_FIELDS]
+    numbered = [[frames.setdefault(each, len(frames)) for each in node.frames] for node in nodes]
+    columns.append(_column("frames", numbered))
     root = fold(nodes, inputs, [number for number, node in enumerate(nodes) if node.name in blamed])
     return {"nodes": {"count": len(nodes), "columns": columns}, **layout_document(root, inputs)}
 

@@ -35,6 +35,18 @@ function thinned(rows, heights = []) {
   return kept.map(({ row }) => ({ row, height: Number(heights[row]) }));
 }
 
+/** Joins the partitions that are too close to tell apart. @type {(spans: [number, number][], gap: number) => number[][]} */
+function merged(spans, gap) {
+  /** @type {number[][]} */
+  const kept = [];
+  for (const [start, end] of spans) {
+    const last = kept.at(-1);
+    if (last && start - last[1] < gap) last[1] = end;
+    else kept.push([start, end]);
+  }
+  return kept;
+}
+
 /** A labeled rule where each run begins, if there are several and they have room. @type {(rows: Row[], pen: import("./axes.js").Pen) => Child} */
 function runStarts(rows, { x, top, bottom }) {
   const starts = rows.filter((row, at) => row.run !== rows[at - 1]?.run);
@@ -49,7 +61,7 @@ export function errorChart(context) {
   const { host, model, store, select, signal } = context;
   const axes = new Axes(signal);
   const legend = h("div", { class: "etx-legend" });
-  const marker = svg("path", { class: "etx-marker" });
+  const marker = h("div", { class: "etx-marker" });
   const band = h("div", { class: "etx-band", hidden: true });
   const reset = h("button", { class: "etx-link etx-reset", onclick: () => show(null) }, "Reset zoom");
   /** @type {[number, number] | null} */
@@ -87,7 +99,10 @@ export function errorChart(context) {
     );
     const culprits = thinned(withStatus("culprit"), heights.Own ?? heights.Accumulated);
     const unchecked = thinned(withStatus("unchecked"), Array(model.rows.length).fill(0.97 * STEPS));
-    const spans = partitions.filter(([start, end]) => end >= low && start <= high);
+    const spans = merged(
+      partitions.filter(([start, end]) => end >= low && start <= high),
+      (high - low) / MOST_POINTS,
+    );
     points = [...culprits, ...own, ...accumulated, ...unchecked];
     const size = rows.length > 150 ? 2.2 : rows.length > 60 ? 3 : 3.6;
 
@@ -135,7 +150,6 @@ export function errorChart(context) {
           ),
         ),
         runStarts(rows, pen),
-        marker,
         series("etx-hollow etx-dim", shapes(allowance, "dash", size)),
         series(
           "etx-hollow etx-blue",
@@ -166,10 +180,8 @@ export function errorChart(context) {
 
   function placeMarker(pen = axes.pen) {
     const row = store.state.row ?? NaN;
-    marker.setAttribute(
-      "d",
-      pen && row >= range[0] && row <= range[1] ? `M${pen.x(row)},${pen.top} V${pen.bottom}` : "",
-    );
+    marker.hidden = !(pen && row >= range[0] && row <= range[1]);
+    if (pen) marker.style.cssText = `translate:${pen.x(row)}px ${pen.top}px;height:${pen.bottom - pen.top}px`;
   }
 
   /** @param {PointerEvent} event */
@@ -228,7 +240,7 @@ export function errorChart(context) {
   const element = card(
     "chart",
     [title, menu, legend],
-    h("div", { class: "etx-chart-area" }, axes.element, band, reset),
+    h("div", { class: "etx-chart-area" }, marker, axes.element, band, reset),
   );
   store.watch(["visible"], () => show(null));
   store.watch(["metric"], () => show(zoom));

@@ -8,7 +8,7 @@ export class Box {
   y = 0;
   width = 0;
   height = 0;
-  /** Each edge between two children, as an SVG path. @type {{from: Box, to: Box, path: string}[]} */
+  /** Each edge to a child, from another or from outside, as an SVG path. @type {{from: Box | undefined, to: Box, path: string}[]} */
   edges = [];
   /** @type {Box[] | undefined} */
   #children;
@@ -86,7 +86,8 @@ export class Box {
     children.forEach((child, at) => ([child.x, child.y] = [x[at] - child.width / 2, tops[spots[at][0]]]));
     this.edges = routes.map((route) => {
       const [from, to] = [children[route[0]], children[route[route.length - 1]]];
-      let path = `M${x[route[0]]},${from.y + from.height}`;
+      const entrance = `M${x[route[0]] - 2},${tops[spots[route[0]][0]]} a2,2 0 1 1 4,0 a2,2 0 1 1 -4,0 m2,0`;
+      let path = from ? `M${x[route[0]]},${from.y + from.height}` : entrance;
       route.slice(1).forEach((spot, step) => {
         const [before, rank] = [route[step], spots[spot][0]];
         const [start, end] = [tops[spots[before][0] + 1] - GAP.rank, tops[rank]];

@@ -26,7 +26,9 @@ const clipped = (text) => (text.length > LONGEST_LABEL ? `…${text.slice(1 - LO
 function labelsOf({ node, folding, nodes }) {
   const label = clipped(folding.label);
   if (node?.kind === "input") return [clipped(node.name), "input"];
-  if (node) return label ? [label, clipped(shortOp(node.op))] : [clipped(shortOp(node.op)), ""];
+  // The operator that the user wrote stands in for one with a name like `_native_batch_norm_legit_no_training`.
+  const op = node && clipped(shortOp(shortOp(node.op).length > LONGEST_LABEL ? node.aten_op : node.op));
+  if (node) return label ? [label, op] : [op, ""];
   const size = folding.repeats ? `× ${folding.repeats}` : counted(nodes.length, "node");
   return [`▸ ${label || clipped(`${shortOp(nodes[0].op)} …`)}`, size];
 }
@@ -73,7 +75,7 @@ function drawBox(box, look) {
     svg("rect", { width, height: open ? 24 : height, rx: node?.kind === "input" ? 11 : node ? 4 : 6 }),
     svg(
       "text",
-      { x: 8, y: node ? 15 : 17 },
+      { x: open ? width / 2 : 8, y: node ? 15 : 17, "text-anchor": open && "middle" },
       svg("tspan", { class: "etx-node-title" }, open ? name.replace("▸", "▾") : name),
       svg("tspan", { dx: 5 }, more),
     ),
@@ -95,7 +97,9 @@ function partitionOutlines(box, look) {
   return [...calls].flatMap((call) => {
     if (call === null) return [];
     const members = box.children.filter((child) => partitionOf(child) === call && !look.isOpen(child));
-    const inner = box.edges.filter(({ from, to }) => partitionOf(from) === call && partitionOf(to) === call);
+    const inner = box.edges.filter(
+      ({ from, to }) => from && partitionOf(from) === call && partitionOf(to) === call,
+    );
     const shapes = () => [
       members.map(({ x, y, width, height }) =>
         svg("rect", { x: x - HALO, y: y - HALO, width: width + 2 * HALO, height: height + 2 * HALO, rx: 8 }),

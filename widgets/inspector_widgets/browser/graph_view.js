@@ -147,6 +147,7 @@ export function graphView({ host, model, store, select, signal }) {
     const hadFocus = viewport.element.contains(document.activeElement);
     root.arrange(view.isOpen, (box) => widthOf(box, look));
     viewport.show(drawInside(root, look), drawOutline(root, look), root);
+    drawLegend();
     if (picked && before) {
       const after = picked.area;
       viewport.shift(before.x - after.x + (before.width - after.width) / 2, before.y - after.y);
@@ -156,7 +157,6 @@ export function graphView({ host, model, store, select, signal }) {
         { preventScroll: true },
       );
     picked = null;
-    drawLegend();
     element.setAttribute("aria-busy", "false");
   }
 

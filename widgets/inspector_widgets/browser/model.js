@@ -9,8 +9,9 @@ export function records({ count, columns }) {
   // Copies of one template share their layout, which makes them fast to fill and to read.
   const template = Object.fromEntries(columns.map(([key]) => [key, null]));
   const rows = Array.from({ length: count }, () => ({ ...template }));
-  for (const [key, values] of columns) {
-    for (let at = 0; at < count; at++) rows[at][key] = revive(values[at]);
+  for (const [key, values, codes] of columns) {
+    const cells = values.map(revive);
+    for (let at = 0; at < count; at++) rows[at][key] = cells[codes ? codes[at] : at];
   }
   return rows;
 }

@@ -150,7 +150,7 @@ export function nodeColumns(context, open, varying) {
     descendingFirst: false,
   };
   const sources = [...new Set(rows.map((row) => row.source))].map((source) => shortSource(source).length);
-  const sourceWidth = 44 + 6.4 * sources.reduce((most, length) => Math.max(most, Math.min(length, 32)), 0);
+  const sourceWidth = 46 + 7 * sources.reduce((most, length) => Math.max(most, Math.min(length, 32)), 0);
   const columns = [
     textColumn("row", "#", String, { ...counter, style: "etx-dim", help: "Row, in execution order" }),
     compared && {
@@ -164,12 +164,12 @@ export function nodeColumns(context, open, varying) {
     !compared && textColumn("instruction", "Instr.", String, { ...counter, width: 56 }),
     open
       ? treeColumn(model, open)
-      : textColumn("op", "Operator", String, { grow: 4, cell: (row) => operatorLabel(model, row) }),
+      : textColumn("op", "Operator", String, { grow: 7, cell: (row) => operatorLabel(model, row) }),
     !open && pathColumn("module", "Module", (row) => row.module, { grow: 6 }),
     rows.some((row) => row.source) &&
       pathColumn("source", "Source", (row) => sourceLabel(model, row), {
         width: sourceWidth,
-        grow: 1,
+        grow: 0,
         style: "etx-dim",
       }),
     varying.has("backend") &&

@@ -9,7 +9,7 @@ import { Group, ancestry, moduleTree } from "./module_tree.js";
 import { STATUS_ORDER, nodeColumns } from "./node_columns.js";
 import { sorted } from "./sorting.js";
 
-const LEAST_WIDTH_FOR_SOURCE = 720;
+const LEAST_WIDTH_FOR_SOURCE = 790;
 
 /** @param {Context} context */
 export function nodeTable(context) {

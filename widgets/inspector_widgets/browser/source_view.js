@@ -118,7 +118,7 @@ export function sourceView({ host, model, store, select, signal }) {
         ...{
           key: "backend",
           label: "Backend",
-          width: Math.max(70, 18 + 6 * longest("backend")),
+          width: Math.max(70, 18 + 6.6 * longest("backend")),
           style: "etx-dim",
         },
         cell: (/** @type {Item} */ { backend }) => backend,

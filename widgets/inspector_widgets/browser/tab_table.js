@@ -25,7 +25,7 @@ function gridColumn({ key, label, kind, bar }, items) {
   );
   const fitting = Math.max(
     6.5 * (label || key).length + 30,
-    (kind === "code" ? 7.3 : 7) * Math.min(longest, 44) + (kind === "status" ? 40 : 22),
+    (kind === "code" ? 7.3 : 7.8) * Math.min(longest, 44) + (kind === "status" ? 40 : 22),
   );
   return {
     key,

@@ -2,7 +2,8 @@
 
 interface Columns {
   count: number;
-  columns: [string, any[]][];
+  /** With codes, the values are the distinct ones, and each row has the position of its own. */
+  columns: [key: string, values: any[], codes?: number[]][];
 }
 
 /** A logged tensor, or an instruction where there is no diff. Metrics are further keys. */

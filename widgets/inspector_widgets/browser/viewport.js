@@ -3,7 +3,7 @@ import { fill, h, onResize, svg } from "./dom.js";
 /** @typedef {{x: number, y: number, width: number, height: number}} Area */
 
 const SCALES = { least: 0.03, readable: 0.72, most: 2.5 };
-const MINIMAP = { width: 84, height: 130 };
+const MINIMAP = { width: 64, height: 110 };
 // Pixels above and below a selection that stay in view.
 const CONTEXT = 90;
 const DRAG_PIXELS = 4;
@@ -110,14 +110,14 @@ export class Viewport {
 
   /** As near to the middle as leaves no needless margin. @type {(area: Area, scale: number) => void} */
   #center(area, scale) {
-    /** @type {(middle: number, whole: number, room: number) => number} */
-    const offset = (middle, whole, room) =>
+    /** @type {(middle: number, whole: number, room: number, slack: number) => number} */
+    const offset = (middle, whole, room, slack) =>
       whole * scale <= room + 1
         ? (room - whole * scale) / 2
-        : Math.min(0, Math.max(room - whole * scale, room / 2 - middle * scale));
+        : Math.min(slack, Math.max(room - whole * scale - slack, room / 2 - middle * scale));
     this.#scale = scale;
-    this.#x = offset(area.x + area.width / 2, this.#size.width, this.element.clientWidth);
-    this.#y = offset(area.y + area.height / 2, this.#size.height, this.element.clientHeight);
+    this.#x = offset(area.x + area.width / 2, this.#size.width, this.element.clientWidth, MINIMAP.width);
+    this.#y = offset(area.y + area.height / 2, this.#size.height, this.element.clientHeight, 0);
     this.pan(0, 0);
   }
 
