@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from inspector.api.quantization import QuantizationCost, quantization_cost
     from inspector.api.run import Run
     from inspector.api.stages import Stages
+    from inspector.api.tokens import Tokens
     from inspector.errors import InspectorError
     from inspector.lab.bundle import bundle
     from inspector.lab.capture import capture
@@ -31,6 +32,7 @@ __all__ = [
     "QuantizationCost",
     "Run",
     "Stages",
+    "Tokens",
     "bundle",
     "capture",
     "keep_off",
@@ -51,6 +53,7 @@ _MODULES = {
     "quantization_cost": "api.quantization",
     "QuantizationCost": "api.quantization",
     "Stages": "api.stages",
+    "Tokens": "api.tokens",
     "capture": "lab.capture",
     "bundle": "lab.bundle",
     "verify": "lab.verify",

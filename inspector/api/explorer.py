@@ -15,12 +15,14 @@ from inspector.errors import InspectorError
 from inspector.findings import Quoted
 from inspector.ir.graph import Graph
 from inspector.stages.names import stage_graphs
+from inspector.tokens.result import TokenComparison
 from inspector.views.audience import Audience
 from inspector.views.explorer_page import diagnosis_page, instructions_page, load_details
 from inspector.views.profile_rows import error_rows, time_shares
 from inspector.views.profile_sections import profile_view
 from inspector.views.quantization import cost_view
 from inspector.views.stages import stages_view
+from inspector.views.tokens import tokens_view
 from inspector.views.view import Explorable
 from inspector_widgets.page import Page, Share
 from inspector_widgets.sections import Notes, Sections, Tab, Text
@@ -45,8 +47,13 @@ def explore_run(session: Session, audience: Audience) -> Explorable:
 
 
 def explore(
-    session: Session, diagnosis: Diagnosis | None, audience: Audience, obstacle: str = ""
+    session: Session,
+    diagnosis: Diagnosis | None,
+    audience: Audience,
+    obstacle: str = "",
+    tokens: TokenComparison | None = None,
 ) -> Explorable:
+    """With `tokens`, it opens on them."""
     files = session.files
     if diagnosis:
         page = diagnosis_page(diagnosis, audience)
@@ -72,6 +79,12 @@ def explore(
     def stages_outline() -> Page:
         return stages_view(session.latest_stages or session.stages_before(diagnosis)).outline(audience)
 
+    def tokens_outline() -> Page:
+        outline = tokens_view(tokens or session.tokens()[0], linked=True).outline(audience)
+        return replace(outline, sections=[Text([], title=outline.summary), *outline.sections])
+
+    if tokens or (diagnosis and diagnosis.has_tokens):
+        tabs.append(_tab("Tokens", tokens_outline, audience))
     if files.dumps or files.program:
         tabs.append(_tab("Profile", profile_outline, audience))
     if files.dumps and page.rows:

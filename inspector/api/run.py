@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from inspector.api.cases import cases_table
 from inspector.api.diff import Diff
-from inspector.api.explorer import explore_run
+from inspector.api.explorer import explore, explore_run
 from inspector.api.graph_table import graph_table
 from inspector.api.profile import Profile
 from inspector.api.quantization import QuantizationCost
@@ -17,6 +17,7 @@ from inspector.api.result import ResultWithTensors
 from inspector.api.session import Session
 from inspector.api.stages import Stages
 from inspector.api.tables import data_frame
+from inspector.api.tokens import Tokens
 from inspector.diff.options import DEFAULT_ATOL, DEFAULT_RTOL, MetricFunction, Options
 from inspector.mapping import instructions
 from inspector.mapping.lookup import Query
@@ -24,6 +25,7 @@ from inspector.numerics.tolerance import Tolerance
 from inspector.views.info import info_outline
 from inspector.views.quantization import cost_view
 from inspector.views.stages import stages_view
+from inspector.views.tokens import tokens_view
 from inspector.views.view import View
 
 if TYPE_CHECKING:
@@ -100,6 +102,7 @@ class Run(ResultWithTensors[Session]):
         rtol: float = DEFAULT_RTOL,
         atol: float = DEFAULT_ATOL,
         stages: bool = True,
+        all_runs: bool = False,
     ) -> Diff:
         """Compares every logged tensor with the record's graph, and names the nodes to blame.
 
@@ -113,11 +116,22 @@ class Run(ResultWithTensors[Session]):
         operators: functions for operators that are not registered here, by name ("my_library.my_op").
         rtol, atol: for the pass or fail of test cases.
         stages: False checks the device against the last graph alone, and no step before it.
+        all_runs: checks every tensor of a long generation, and not only the outputs of most steps.
         """
         options = Options(
-            method, run, precision, tolerance, metrics or {}, operators or {}, rtol, atol, stages
+            method, run, precision, tolerance, metrics or {}, operators or {}, rtol, atol, stages, all_runs
         )
         return Diff(self._session, self._session.diagnose(options, inputs))
+
+    def tokens(self, tokenizer: Any = None, inputs: Any = None) -> Tokens:
+        """Compares a language model's logits position by position, and finds the first token that differs.
+
+        tokenizer: an object with `decode`, a `tokenizer.json`, its folder, or a name on Hugging Face.
+        inputs: what the device ran, where neither the files nor the dump show it.
+        """
+        comparison, diagnosis = self._session.tokens(tokenizer, inputs)
+        explorer = partial(explore, self._session, diagnosis, tokens=comparison)
+        return Tokens(replace(tokens_view(comparison), explorer=explorer, methods=self._session.methods))
 
     def stages(
         self,

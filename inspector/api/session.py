@@ -28,6 +28,7 @@ from inspector.profile.memory import unsafe_plan
 from inspector.quantization.result import Cost
 from inspector.stages.names import graph_name, method_named, stage_graphs
 from inspector.stages.result import StageComparison
+from inspector.tokens.result import TokenComparison
 
 if TYPE_CHECKING:
     from inspector.replay.calls import Call
@@ -41,6 +42,8 @@ class Session:
     def __init__(self, files: Files) -> None:
         self.files = files
         self._plain_diagnosis: Diagnosis | None = None
+        self._plain_tokens: tuple[TokenComparison, Diagnosis] | None = None
+        self._tokenizer: Any = None
         # The explorer shows the latest of each that the user asked for.
         self.latest_profile: Analysis | None = None
         self.latest_stages: StageComparison | None = None
@@ -99,6 +102,27 @@ class Session:
         if is_plain:
             self._plain_diagnosis = diagnosis
         return diagnosis
+
+    def tokens(self, tokenizer: Any = None, inputs: Any = None) -> tuple[TokenComparison, Diagnosis]:
+        """Also the diff that the comparison's links lead to."""
+        evidence = gather_evidence(self.files)
+        from inspector.diff.diagnose import diagnose
+        from inspector.stages.chain import Chain
+        from inspector.tokens.collector import TokenCollector
+        from inspector.tokens.vocabulary import open_tokenizer, texts_for
+
+        self._tokenizer = self._tokenizer if tokenizer is None else open_tokenizer(tokenizer)
+        found = self._plain_tokens if inputs is None else None
+        if found is None:
+            collector = TokenCollector((chain := Chain(Options())).float_outputs)
+            diagnosis = diagnose(
+                self.files, evidence, self.methods, self.calls(inputs), Options(), chain, collector
+            )
+            found = collector.result(diagnosis), diagnosis
+        if inputs is None:
+            self._plain_tokens, self._plain_diagnosis = found, self._plain_diagnosis or found[1]
+        texts = {} if self._tokenizer is None else texts_for(found[0], self._tokenizer)
+        return replace(found[0], texts=texts), found[1]
 
     def profile(
         self,

@@ -42,6 +42,7 @@ def _by_pattern(settings: tuple[str, ...], option: str) -> dict[str, float]:
 @click.option("--rtol", type=float, help="Relative tolerance for test cases.")
 @click.option("--atol", type=float, help="Absolute tolerance for test cases.")
 @click.option("--no-stages", is_flag=True, help="Check the device against the last graph alone.")
+@click.option("--all-runs", is_flag=True, help="Check every tensor of a long generation.")
 @import_option
 @output_options(
     json="Write the verdict and all rows as JSON.",
@@ -63,6 +64,7 @@ def diff(session: Session, **given: Any) -> None:
         method=list(given["method"]) or None,
         run=given["run_number"],
         precision=given["precision"],
+        all_runs=given["all_runs"],
         stages=not given["no_stages"],
         tolerance=_by_pattern(given["tolerance"], "--tolerance") or None,
         **{name: given[name] for name in ("rtol", "atol") if given[name] is not None},

@@ -38,6 +38,8 @@ class Blame:
 
     def reaches(self, value: str) -> bool:
         """Whether a fault has reached the value."""
+        if self._run.is_skimmed:
+            return bool(self.tainted)
         cone = self._graph.cone([value], self._producers.__contains__)
         return not self.tainted.isdisjoint([value, *(each for node in cone for each in node.inputs)])
 
@@ -53,6 +55,10 @@ class Blame:
             tensor.misread = fault("output_overwritten", Cause.MEMORY, output=result.output)
         reached = bool(tensor.misread) or not self.tainted.isdisjoint(leaves)
         error = tensor.accumulated
+        if self._run.is_skimmed:
+            self.tensors.append(tensor)
+            self._statuses[tensor] = INHERITED if self.tainted else OK, ()
+            return
         if tensor.judgment.excuse is not None:
             status = UNCHECKED
         elif tensor.failed and not tensor.misread:

@@ -67,6 +67,7 @@ class Conclusion:
                 self.findings.append(tensor.misread.about(rows=[number]))
         self._add_stale(run, tensors, rows)
         self._add_drift(run, rows)
+        self.findings += _restarts(run, rows, len(self.rows))
         self.findings += nan_warnings(run, self._first_made.get("NaN"))
         self.findings += _coverage(run, rows)
         if _most_weight_readers_differ(run, tensors) and not (
@@ -122,7 +123,7 @@ class Conclusion:
         """The summary, all findings with the most important first, and the culprits."""
         culprits = rank_culprits(self.rows)
         explained = {number for rows in self._stale.values() for number in rows}
-        blamed = [_blaming(self.rows[each]).about(rows=[each]) for each in culprits if each not in explained]
+        blamed = [self._blaming(each) for each in culprits if each not in explained]
         findings = [*blamed, *self._stale_weights(), *self.findings]
         if self._drift > _NOTABLE_DRIFT and not any(each.cause is Cause.EXPORT for each in findings):
             findings.append(remark("amplified_rounding", error=self._drift))
@@ -138,6 +139,16 @@ class Conclusion:
             summary = remark("and_more_places", first=summary, count=len(blamed) - 1)
         return summary, ordered, culprits
 
+    def _blaming(self, culprit: int) -> Finding:
+        """With the same place's rows in other runs, the earliest of which is where the fault begins."""
+        worst = self.rows[culprit]
+        alike = (
+            n
+            for n, row in enumerate(self.rows)
+            if row.status == CULPRIT and _place_of(row) == _place_of(worst)
+        )
+        return _blaming(worst).about(rows=[culprit, *alike])
+
     def _unchecked(self) -> Iterator[Finding]:
         # A random value leaves the verdict as it is, so it must not crowd out a reason that changes it.
         reasons = sorted(self._excused, key=lambda each: (each.code == RANDOM, -len(self._excused[each])))
@@ -149,6 +160,16 @@ class Conclusion:
             yield remark("more_reasons")
 
 
+def _restarts(run: CheckedRun, rows: Sequence[Row], first_number: int) -> Iterator[Finding]:
+    """A random value is taken from the device too, but no error comes before it."""
+    for number, row in enumerate(rows, first_number):
+        if row.value in run.restarted and row.finding and row.finding[0].code != RANDOM:
+            yield remark("reference_restarted", place=place(row.module, row.op, row.source)).about(
+                rows=[number]
+            )
+            return
+
+
 def _coverage(run: CheckedRun, rows: Sequence[Row]) -> Iterator[Finding]:
     paired = run.paired
     if paired.failed_at is not None:
@@ -157,7 +178,7 @@ def _coverage(run: CheckedRun, rows: Sequence[Row]) -> Iterator[Finding]:
         yield doubt("run_failed", run=run.number, instruction=paired.failed_at, parts=parts)
     elif not rows:
         yield doubt("run_without_tensors", run=run.number)
-    elif all(row.instruction is None for row in rows):
+    elif all(each.instruction is None for each in paired.results):
         yield remark("only_outputs")
 
 
@@ -202,13 +223,17 @@ def _blaming(row: Row) -> Finding:
     return found.about(aten_nodes=row.aten_nodes)
 
 
+def _place_of(row: Row) -> tuple[str, frozenset[str]]:
+    return row.method, frozenset(row.aten_nodes or row.edge_nodes)
+
+
 def rank_culprits(rows: Sequence[Row]) -> list[int]:
     """The worst row of each faulty place. A partition's output that only includes another's is left out."""
     failing = [number for number, row in enumerate(rows) if row.status == CULPRIT]
     places: dict[tuple[str, frozenset[str]], int] = {}
     for number in sorted(failing, key=lambda number: -(rows[number].own_rel_l2 or 0)):
         row = rows[number]
-        places.setdefault((row.method, frozenset(row.aten_nodes or row.edge_nodes)), number)
+        places.setdefault(_place_of(row), number)
     by_instruction: dict[tuple[str, int | None], list[frozenset[str]]] = {}
     for (method, nodes), number in places.items():
         by_instruction.setdefault((method, rows[number].instruction), []).append(nodes)

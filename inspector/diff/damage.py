@@ -3,24 +3,62 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import PureWindowsPath
 
 import numpy as np
 
 from inspector.diff.checked_tensor import CheckedTensor
-from inspector.diff.prerequisites import Evidence
-from inspector.findings import Cause, FilePath, Finding, doubt
+from inspector.diff.prerequisites import Evidence, foreign_buffer
+from inspector.diff.run_checker import CheckedRun
+from inspector.findings import MATCH, Cause, FilePath, Finding, doubt, verdict_of
 from inspector.formats.captured_runs import digest
-from inspector.formats.debug_buffer import needed_length
+from inspector.formats.debug_buffer import needed_length, repeats_outputs
 from inspector.formats.files import Files
 from inspector.formats.source import Source
 
 _LOOKED_AT = 2**24
 # By chance, one line feed in 256 follows a carriage return.
 _ENOUGH_LINE_ENDS = 3
+# An error this large means that two tensors have nothing to do with each other.
+_UNRELATED = 0.3
 
 
-def damage_to_buffer(files: Files, evidence: Evidence) -> Finding | None:
+@dataclass
+class BufferCheck:
+    files: Files
+    evidence: Evidence
+
+    @cached_property
+    def _damage(self) -> Finding | None:
+        return _damage_to_buffer(self.files, self.evidence)
+
+    def withdraw_if_damaged(self, run: CheckedRun) -> None:
+        """A damaged buffer can look like any fault, so it voids all that the run's tensors showed."""
+        if verdict_of(run.findings) == MATCH and not any(each.failed or each.misread for each in run.tensors):
+            return
+        if self._damage is None:
+            self._refuse_other_buffer(run)
+        if damage := self._damage or _copies_disagree(self.evidence.buffer, run.tensors):
+            run.findings = [damage]
+            for tensor in run.tensors:
+                tensor.misread, tensor.stale, tensor.first_nonfinite = None, (), []
+                tensor.excuse(damage)
+
+    def _refuse_other_buffer(self, run: CheckedRun) -> None:
+        errors = [
+            each.own.rel_l2 for each in run.tensors if each.own and each.own.count + each.own.mismatched
+        ]
+        unrelated = sum(error > _UNRELATED for error in errors)
+        if unrelated < max(0.7 * len(errors), 2):
+            return
+        is_consistent = repeats_outputs(self.evidence.dump, self.evidence.buffer)
+        if is_consistent is False or (is_consistent is None and unrelated >= 8):
+            raise foreign_buffer(self.evidence)
+
+
+def _damage_to_buffer(files: Files, evidence: Evidence) -> Finding | None:
     buffer, captured = evidence.buffer, files.captured
     written = captured.digests.get(PureWindowsPath(buffer.name).name) if captured else None
     length = needed_length(evidence.dump, buffer)
@@ -31,7 +69,7 @@ def damage_to_buffer(files: Files, evidence: Evidence) -> Finding | None:
     return _about(buffer, "buffer_in_text_mode") if _is_text_mode(buffer) else None
 
 
-def copies_disagree(buffer: Source, tensors: Sequence[CheckedTensor]) -> Finding | None:
+def _copies_disagree(buffer: Source, tensors: Sequence[CheckedTensor]) -> Finding | None:
     """The runtime logs an output twice. Only a later instruction could have changed it in between."""
     failed = [each for each in tensors if each.failed and not each.judgment.excuse]
     last = next((each.check for each in reversed(tensors) if not each.check.is_program_output), None)

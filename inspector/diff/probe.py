@@ -40,9 +40,10 @@ class Prober:
     evaluator: Evaluator
     options: Options
     constants: Constants
+    watched: Collection[str] = ()
 
     def walk(self, start: Start) -> Walk:
-        return Walk(self.paired, self.buffer, start, self.evaluator, self.policy)
+        return Walk(self.paired, self.buffer, start, self.evaluator, self.policy, self.watched)
 
     @cached_property
     def policy(self) -> Policy:

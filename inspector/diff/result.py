@@ -115,6 +115,8 @@ class Diagnosis:
     runs: Mapping[int, PairedRun] = field(repr=False)
     # Yields (row number, tensors) for the given rows, in one replay for each run.
     tensors: Callable[[Collection[int]], Iterator[tuple[int, Tensors]]] = field(repr=False)
+    # The runs of a long dump in which only the outputs were checked.
+    outputs_only: Collection[int] = ()
 
     @property
     def verdict(self) -> str:

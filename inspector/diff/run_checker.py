@@ -19,9 +19,10 @@ from inspector.diff.swapped_outputs import undo_swaps
 from inspector.diff.tensor_checker import TensorChecker
 from inspector.diff.walk import Start
 from inspector.findings import Cause, Finding, Severity, Value, doubt, fault, remark
-from inspector.ir.graph import Ref
+from inspector.ir.graph import Ref, refs_in
 from inspector.mapping.pairing.checks import Check
 from inspector.mapping.pairing.run import PairedRun
+from inspector.numerics.judgment import Judgment
 from inspector.numerics.metrics import comparable, compare, is_equal
 from inspector.progress import with_progress
 from inspector.replay.evaluate import Missing
@@ -52,6 +53,14 @@ class CheckedRun:
     reference_results: dict[str, Any] = field(default_factory=dict)
     # What the module returned for these inputs, where `capture` kept that.
     module_outputs: list[Any] | None = None
+    # True where only the outputs were checked.
+    is_skimmed: bool = False
+    # As in `Walk`.
+    watched: Mapping[str, tuple[Any, Any]] = field(default_factory=dict)
+    restarted: Sequence[str] = ()
+    # For a language model: what the device was given.
+    tokens: list[int] = field(default_factory=list)
+    positions: list[int] = field(default_factory=list)
 
     @property
     def paired(self) -> PairedRun:
@@ -89,16 +98,16 @@ class RunChecker:
         inputs = dict(candidate.values) if candidate else unknown
         stored = buffer_start(prober, buffers)
         start = Start({**stored.own, **inputs}, {**stored.reference, **inputs})
-        self._run = CheckedRun(
+        self.run = CheckedRun(
             number, prober, start, candidate.origin if candidate else remark("no_origin"), candidate
         )
-        self._run.tainted = {holder for holder, each in buffers.carried(self._method).items() if each.tainted}
+        self.run.tainted = {holder for holder, each in buffers.carried(self._method).items() if each.tainted}
         self._inputs, self._had_inputs = set(inputs), candidate is not None
         self._logged_inputs: set[str] = set()
-        self._trust, self._origin = candidate.trust if candidate else Trust.RECORDED, self._run.origin
+        self._trust, self._origin = candidate.trust if candidate else Trust.RECORDED, self.run.origin
 
     def check(self) -> CheckedRun:
-        run = self._run
+        run = self.run
         logged = run.prober.logged_start(run.start.own)
         self._follow_logged(
             {name: tensor for name, tensor in logged.items() if not is_equal(tensor, run.start.own[name])}
@@ -121,27 +130,45 @@ class RunChecker:
         return run
 
     def _walk(self) -> None:
-        run = self._run
+        run = self.run
         walk = run.prober.walk(run.start)
         checker = TensorChecker(walk, run.prober.options, run.prober.constants)
         checks = with_progress(walk.paired.checks, f"Replaying run {run.number}")
         run.tensors = [each for step in walk.steps(checks) for each in checker.check(step)]
         run.device_results, run.reference_results = walk.final_values()
+        run.watched, run.restarted, run.is_skimmed = walk.watched, walk.restarted, False
+
+    def skim(self, limit: float) -> CheckedRun:
+        """Measures the outputs against the accumulated reference, and judges nothing."""
+        run = self.run
+        walk = run.prober.walk(run.start)
+        run.device_results, run.reference_results = walk.skim()
+        run.watched, run.is_skimmed = walk.watched, True
+        unseen = dict.fromkeys(refs_in(run.paired.program.user_outputs))
+        judgment = Judgment(allowance=limit, evidence=(remark("only_outputs_checked"),))
+        for check in run.paired.checks:
+            for value in [each for each in check.paired if each in unseen]:
+                del unseen[value]
+                sides = run.device_results[value], run.reference_results[value]
+                nodes = sorted(check.members, key=walk.graph.order.__getitem__) or check.cone
+                error = compare(*sides) if comparable(*sides) else None
+                run.tensors.append(CheckedTensor(check, check.paired[value], nodes, judgment, error))
+        return run
 
     def _guesses(self, holders: Sequence[str]) -> Iterable[StartGuess]:
-        return start_guesses(self._method, self._buffers, self._run.start.own, holders)
+        return start_guesses(self._method, self._buffers, self.run.start.own, holders)
 
     def _number_guesses(self, holders: Sequence[str]) -> Iterator[StartGuess]:
         for holder in (each for each in holders if each in self._inputs):
-            expected = self._run.start.own[holder]
+            expected = self.run.start.own[holder]
             for value in other_numbers(
-                expected, list(self._run.prober.first_results(self._run.start.own, [holder]))
+                expected, list(self.run.prober.first_results(self.run.start.own, [holder]))
             ):
                 yield StartGuess({holder: value}, self._other_input(holder, value))
 
     def _other_input(self, name: str, actual: Any) -> Finding:
         """A fault where we know what the input should have been."""
-        run, expected = self._run, self._run.start.own[name]
+        run, expected = self.run, self.run.start.own[name]
         is_known = self._trust is Trust.GIVEN or (self._trust is Trust.IN_ORDER and is_position(expected))
         is_known = is_known and name not in self._method.program.mutations
         sides = [torch.as_tensor(each) for each in (actual, expected) if not isinstance(each, Missing)]
@@ -156,7 +183,7 @@ class RunChecker:
         return found.about(names=[name])
 
     def _is_confirmed(self, guess: StartGuess) -> bool:
-        run = self._run
+        run = self.run
         if all(is_equal(value, run.start.own[name]) for name, value in guess.values.items()):
             return False
         errors = run.prober.errors({**run.start.own, **guess.values}, guess.values)
@@ -164,7 +191,7 @@ class RunChecker:
         return bool(errors) and max(errors) < _CONFIRMED * min(max(before, default=0), 1.0)
 
     def _accept(self, guess: StartGuess) -> None:
-        run, names = self._run, set(guess.values)
+        run, names = self.run, set(guess.values)
         own, reference = {**run.start.own, **guess.values}, run.start.reference
         if guess.finding.severity is Severity.FAULT:
             run.start, run.tainted = Start(own, reference), run.tainted | names
@@ -183,7 +210,7 @@ class RunChecker:
 
     def _follow_logged(self, logged: dict[str, Any]) -> None:
         """`logged` holds what delegates logged of inputs and buffers, where that is not what was expected."""
-        run = self._run
+        run = self.run
         for guess in list(self._guesses(list(logged))):
             if all(name in logged and is_equal(value, logged[name]) for name, value in guess.values.items()):
                 self._accept(guess)
@@ -197,7 +224,7 @@ class RunChecker:
 
     def _readers(self, holder: str) -> dict[Check, list[CheckedTensor]]:
         readers: dict[Check, list[CheckedTensor]] = {}
-        for tensor in self._run.tensors:
+        for tensor in self.run.tensors:
             if holder in tensor.check.leaves:
                 readers.setdefault(tensor.check, []).append(tensor)
         return readers
@@ -216,7 +243,7 @@ class RunChecker:
 
     def _matters(self, holder: str) -> bool:
         """Whether other values in a buffer would change its first readers. Unused slots of a cache do not."""
-        start, prober = self._run.start.own, self._run.prober
+        start, prober = self.run.start.own, self.run.prober
         if not isinstance(start[holder], torch.Tensor) or start[holder].dtype == torch.bool:
             return True
         sides = (
@@ -225,7 +252,7 @@ class RunChecker:
         return not all(is_equal(first[1], second[1]) for first, second in zip(*sides, strict=False))
 
     def _withhold_blame(self, holders: Sequence[str]) -> None:
-        run = self._run
+        run = self.run
         trust = run.candidate.trust if run.candidate else Trust.RECORDED
         for holder in holders:
             failed = [each for tensors in self._readers(holder).values() for each in tensors if each.failed]
@@ -255,7 +282,7 @@ class RunChecker:
         return carried is not None and len(self._method.record.methods) == 1
 
     def _report_buffers(self, holders: Sequence[str]) -> None:
-        run, method = self._run, self._method
+        run, method = self.run, self._method
         carried = self._buffers.carried(method)
         if all(holder not in carried and state.loses_initial_value(method, holder) for holder in holders):
             found = state.about_buffers(fault("lost_initial_value", Cause.STATE), method, holders)

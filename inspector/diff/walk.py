@@ -7,7 +7,7 @@ tensors. Both advance together, node by node, so that a weight is read once and 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,7 +53,13 @@ class Replayed:
 
 class Walk:
     def __init__(
-        self, paired: PairedRun, buffer: Source, start: Start, evaluator: Evaluator, policy: Policy
+        self,
+        paired: PairedRun,
+        buffer: Source,
+        start: Start,
+        evaluator: Evaluator,
+        policy: Policy,
+        watched: Collection[str] = (),
     ) -> None:
         self.paired = paired
         self.graph = paired.program.graph
@@ -61,6 +67,10 @@ class Walk:
         self._weight = evaluator.weights_of(paired.program)
         self.logged: dict[str, Logged] = {}
         self._evaluated: set[Node] = set()
+        # The device's tensor and the accumulated reference of each watched value.
+        self.watched: dict[str, tuple[Any, Any]] = dict.fromkeys(watched, (None, None))
+        # The values at which the accumulated reference went on from the device's tensor.
+        self.restarted: list[str] = []
         # Logged values that equal their accumulated reference bit for bit, so that one replay serves both.
         self._identical: set[str] = set()
         returned = list(refs_in(self.graph.outputs))
@@ -102,14 +112,25 @@ class Walk:
                 yield check, self._replay(check)
             self.logged.update(check.paired)
 
+    def skim(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """`final_values`, with one replay and no look at the tensors on the way."""
+        self.logged.update((v, result) for check in self.paired.checks for v, result in check.paired.items())
+        wanted = [*refs_in(self.graph.outputs), *self.watched]
+        reference = self._evaluator.nodes(self.graph.cone(wanted), self._reference_of, wanted)
+        self.watched = {value: (self.leaf(value), reference[value]) for value in self.watched}
+        return self._final_device_values(), reference
+
     def final_values(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """The device's and the reference's values of all that the graph returns."""
         wanted = list(refs_in(self.graph.outputs))
         for node in self.graph.cone(wanted, lambda value: self.graph.producers[value] in self._evaluated):
             self._advance_reference(node, {}, ())
+        return self._final_device_values(), {value: self._reference_of(value) for value in wanted}
+
+    def _final_device_values(self) -> dict[str, Any]:
+        wanted = list(refs_in(self.graph.outputs))
         cone = self.graph.cone(wanted, self.logged.__contains__)
-        own = Replay(self.graph, cone, wanted, self.leaf, self._evaluator, self._policy, self.logged)
-        return own.values, {value: self._reference_of(value) for value in wanted}
+        return Replay(self.graph, cone, wanted, self.leaf, self._evaluator, self._policy, self.logged).values
 
     def _replay(self, check: Check, observe: Observer | None = None) -> Replay:
         return Replay(
@@ -151,6 +172,9 @@ class Walk:
             if isinstance(device, torch.Tensor) and not comparable(device, reference):
                 # What cannot be replayed is taken from the device, so that all after it still can be.
                 reference = self._reference[value] = device
+                self.restarted.append(value)
+            if value in self.watched:
+                self.watched[value] = device, reference
             if _is_same(device, reference):
                 self._identical.add(value)
         self._reference.release(replayed.check.paired)

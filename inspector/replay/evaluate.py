@@ -81,17 +81,16 @@ class Evaluator:
         return other
 
     def weights_of(self, program: ExportedGraph) -> Lookup:
-        """Quantized weights stay in the cache. Any other is read each time."""
-        lookup, cache, readers = weight_lookup(program), self._cache, program.graph.consumers
+        """Weights stay in the cache while it has room."""
+        lookup, cache = weight_lookup(program), self._cache
 
         def cached(name: str) -> Any:
-            if (
-                cache
-                and name in program.weights
-                and any("dequantize" in each.op for each in readers.get(name, ()))
-            ):
-                return cache.get(program.weights[name], lambda: (lookup(name),))[0]
-            return lookup(name)
+            is_stored = isinstance(program.weights.get(name), StoredTensor)
+            return (
+                cache.get(program.weights[name], lambda: (lookup(name),))[0]
+                if cache and is_stored
+                else lookup(name)
+            )
 
         return cached
 

@@ -1,4 +1,4 @@
-"""Keeps dequantized weights from run to run. Dequantizing costs more than the product that reads them."""
+"""Keeps weights from run to run. Reading or dequantizing one costs more than a decode step's product."""
 
 from __future__ import annotations
 

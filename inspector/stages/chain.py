@@ -69,6 +69,7 @@ class Chain:
         # The first graph keeps buffers of its own. It is run only when it is needed, and then catches up.
         self._backlog: list[tuple[Method, Call]] = []
         self._first_buffers: dict[str, Any] = {}
+        self._latest: tuple[Stage, Replay] | None = None
         self._sqnr_db = math.inf
 
     def skip(self, run: CheckedRun) -> None:
@@ -87,7 +88,10 @@ class Chain:
             self.skip(run)
             return [], covered, module or last
         try:
-            stage, replay = self._first_replay(method, _call_of(run))
+            if module is None and FLOAT not in labels:
+                stage, replay = self._replay(self._stage(method, labels[0]), _call_of(run), _buffers_of(run))
+            else:
+                stage, replay = self._first_replay(method, _call_of(run))
             first = _outputs(stage, replay)
             if missing := next((each for each in first if isinstance(each, Missing)), None):
                 # The last graph's rows say so already where it has the same obstacle.
@@ -108,6 +112,12 @@ class Chain:
             )
         progress.has_fault |= any(each.severity is Severity.FAULT for each in found)
         return found, covered, module or first
+
+    def float_outputs(self, run: CheckedRun) -> Sequence[Any] | None:
+        """Of the float model, where the files hold it beside a quantized one. Ask after the run was seen."""
+        if FLOAT not in stage_graphs(run.paired.method):
+            return None
+        return run.module_outputs or self._catch_up()
 
     def warnings(self) -> list[Finding]:
         is_explained = any(each.has_fault for each in self._progress.values())
@@ -131,15 +141,21 @@ class Chain:
         return stage, Replay(program.graph, program.graph.cone(wanted), wanted, values, self._evaluator)
 
     def _first_replay(self, method: Method, call: Call) -> tuple[Stage, Replay]:
-        runs, self._backlog = [*self._backlog, (method, call)], []
+        self._backlog.append((method, call))
+        self._catch_up()
+        assert self._latest is not None
+        return self._latest
+
+    def _catch_up(self) -> list[Any] | None:
+        runs, self._backlog = self._backlog, []
         for each, inputs in runs:
             stage, replay = self._replay(
                 self._stage(each, next(iter(stage_graphs(each)))), inputs, self._first_buffers
             )
             names = stage.program.weight_names
             written = {names[h]: replay.values[v] for h, v in stage.program.mutations.items() if h in names}
-            self._first_buffers = self._first_buffers | written
-        return stage, replay
+            self._first_buffers, self._latest = self._first_buffers | written, (stage, replay)
+        return self._latest and _outputs(*self._latest)
 
     def _module_step(self, run: CheckedRun, stage: Stage, replay: Replay) -> Iterator[Finding]:
         if run.module_outputs is None or _agree(_outputs(stage, replay), run.module_outputs):

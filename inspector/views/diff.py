@@ -74,7 +74,12 @@ def _document(diagnosis: Diagnosis, audience: Audience) -> dict[str, Any]:
         "overview": [audience.sentence(each) for each in diagnosis.overview],
         "checked": diagnosis.checked,
         "runs": [
-            {"run": run, "method": diagnosis.runs[run].method.name, "inputs": audience.clause(origin)}
+            {
+                "run": run,
+                "method": diagnosis.runs[run].method.name,
+                "inputs": audience.clause(origin),
+                "check": "outputs" if run in diagnosis.outputs_only else "full",
+            }
             for run, origin in diagnosis.inputs.items()
         ],
         "cases": list(map(vars, diagnosis.cases)),
@@ -156,6 +161,13 @@ def _culprit(diagnosis: Diagnosis, row: Row, audience: Audience) -> Entry:
             if audience.source and each.frame and each.frame.text
         ]
     run = f"run {row.run} of {row.method}" if len(diagnosis.runs) > 1 else None
+    alike = (
+        each
+        for each in diagnosis.rows
+        if each.status == CULPRIT and each.nodes[-1:] and each.aten_nodes == row.aten_nodes
+    )
+    first = min((each.run for each in alike if each.method == row.method), default=row.run)
+    lines += [f"It begins in run {first}."] if run else []
     allowed_by = "the tolerance is" if row.has_tolerance else "rounding explains"
     suspects = f"Also suspect: {', '.join(row.suspects[:_MAX_MEMBERS])}" if row.suspects else None
     facts = [*where, run, own_error_text(row.own_rel_l2, row.allowance, allowed_by)]

@@ -10,7 +10,7 @@ from typing import Any
 from inspector.views.text import printable
 from inspector.views.wording import number
 from inspector_widgets.page import Page
-from inspector_widgets.sections import Entries, KeyFigures, Notes, Section, Table, Text
+from inspector_widgets.sections import Entries, KeyFigures, Notes, Section, ShadedText, Table, Text
 
 _MARKDOWN_SYNTAX = re.compile(r"([\\`*_\[\]<>|~#&!@$:])")
 
@@ -62,6 +62,8 @@ def _lines(section: Section) -> Iterator[tuple[int, str]]:
     match section:
         case Text(paragraphs):
             yield from ((0, each) for each in paragraphs)
+        case ShadedText():
+            yield 1, f"{section.title}: {section.unshaded}"
         case KeyFigures(figures):
             yield from (
                 (1, f"{f.label}: {f.value}" + (f" ({f.detail})" if f.detail else "")) for f in figures

@@ -14,7 +14,18 @@ from inspector_widgets.error_chart import chart_document, metrics
 from inspector_widgets.folding import fold
 from inspector_widgets.graph_layout import layout_document
 from inspector_widgets.page import Frame, GraphNode, Json, Page, opening_row
-from inspector_widgets.sections import Entries, KeyFigures, Link, Notes, Plot, Section, Sections, Table, Text
+from inspector_widgets.sections import (
+    Entries,
+    KeyFigures,
+    Link,
+    Notes,
+    Plot,
+    Section,
+    Sections,
+    ShadedText,
+    Table,
+    Text,
+)
 
 _NODE_FIELDS = (
     *("name", "op", "kind", "handle", "aten_node", "aten_op", "module", "source"),
@@ -135,6 +146,8 @@ def _section(section: Section) -> Json:
             return {"type": "text", **common, "paragraphs": list(notes), "tone": tone}
         case Entries(entries):
             return {"type": "entries", **common, "entries": list(map(asdict, entries))}
+        case ShadedText(spans):
+            return {"type": "shaded", **common, "spans": list(map(asdict, spans))}
         case KeyFigures(figures):
             return {"type": "figures", **common, "figures": list(map(asdict, figures))}
         case Table(columns, rows, links):

@@ -89,6 +89,25 @@ class Entries(Section):
 
 
 @dataclass(frozen=True)
+class Span:
+    text: str
+    shade: float
+    """From 0 to 1."""
+    note: str
+    marked: bool = False
+    link: Link | None = None
+
+
+@dataclass(frozen=True)
+class ShadedText(Section):
+    spans: Sequence[Span]
+
+    @property
+    def unshaded(self) -> str:
+        return "".join(f"⟦{each.text}⟧" if each.marked else each.text for each in self.spans)
+
+
+@dataclass(frozen=True)
 class KeyFigure:
     label: str
     value: str

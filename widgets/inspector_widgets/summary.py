@@ -7,7 +7,7 @@ from typing import Any
 
 from inspector_widgets.assets import template
 from inspector_widgets.page import Page, suspect_rows
-from inspector_widgets.sections import Entries, KeyFigures, Notes, Section, Table, Text
+from inspector_widgets.sections import Entries, KeyFigures, Notes, Section, ShadedText, Table, Text
 
 _TOP_ROWS = 8
 _TOP_LINES = 16
@@ -41,6 +41,8 @@ def _lines(section: Section) -> list[str]:
             return [f"{each.label}: {each.value} {each.detail}" for each in figures]
         case Entries(entries):
             return [f"{', '.join(filter(None, e.facts))}. {' '.join(filter(None, e.lines))}" for e in entries]
+        case ShadedText():
+            return [section.unshaded]
         case Text(lines) | Notes(lines):
             return list(lines)
     return []

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 from inspector.errors import InspectorError
 from inspector.findings import FilePath, place, remark
@@ -51,12 +53,16 @@ class PairedRun:
         return strays + sum(result.value is None or result.doubt is not None for result in self.results)
 
 
-def pair_run(method: Method, block: Block) -> PairedRun:
-    return _Pairer(method, block).run()
+Placements = dict[Hashable, Placement]
+
+
+def pair_run(method: Method, block: Block, known: Placements | None = None) -> PairedRun:
+    """Runs that take the same path with the same shapes share one of the `known` placements."""
+    return _Pairer(method, block, {} if known is None else known).run()
 
 
 class _Pairer:
-    def __init__(self, method: Method, block: Block) -> None:
+    def __init__(self, method: Method, block: Block, known: Placements) -> None:
         self._method, self._block = method, block
         names = block.kernel_names()
         order, self._events = _events_by_step(block, method)
@@ -65,6 +71,14 @@ class _Pairer:
             for position, events in self._events.items()
             if (tensors := tensors_of([event for event in events if event.delegate_id is None]))
         }
+        path = id(method), tuple(order), tuple(logged.items())
+        if path not in known:
+            known[path] = self._place(order, names, logged)
+        self._placement = known[path]
+        self._ledger = Ledger(method, self._placement)
+
+    def _place(self, order: list[int], names: Mapping[int, str], logged: Mapping[int, Any]) -> Placement:
+        method = self._method
         jumps = [after - at for at, after in pairwise([*order, 2**31]) if names.get(at) == JUMP]
         try:
             unrolled = unroll(method.program, method.maps, jumps if names else None)
@@ -81,8 +95,7 @@ class _Pairer:
         steps = make_steps(
             order, method.maps, names or (method.flow.names if method.flow else {}), method.flow, logged
         )
-        self._placement = Placement(unrolled, steps, method.flow)
-        self._ledger = Ledger(method, self._placement)
+        return Placement(unrolled, steps, method.flow)
 
     def run(self) -> PairedRun:
         for position, step in enumerate(self._placement.steps):

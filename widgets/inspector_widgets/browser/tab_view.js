@@ -40,6 +40,24 @@ function entryList({ model, store }, { title, entries }) {
   return card("section", title && h("h3", {}, title), items);
 }
 
+/**
+ * @param {Context} context
+ * @param {ShadedSection} section
+ */
+function shadedText({ model, store }, { title, spans }) {
+  const parts = spans.map(({ text, shade, note, marked, link }) => {
+    const place = model.follow(link, store.state.row);
+    const attributes = {
+      class: marked && "etx-marked",
+      style: `--etx-heat:${Math.round(60 * shade)}%`,
+      title: note,
+    };
+    const onclick = () => store.set({ ...place, tab: "" });
+    return place ? h("button", { ...attributes, onclick }, text) : h("span", attributes, text);
+  });
+  return card("section", title && h("h3", {}, title), h("div", { class: "etx-shaded" }, parts));
+}
+
 /** @param {FiguresSection} section */
 function keyFigures({ title, figures }) {
   const entries = figures.map(({ label, value, detail, tone }) =>
@@ -82,6 +100,7 @@ function plot(context, { title, figure, height, links }) {
 function content(context, section) {
   if (section.type === "text") return text(section);
   if (section.type === "entries") return entryList(context, section);
+  if (section.type === "shaded") return shadedText(context, section);
   if (section.type === "figures") return keyFigures(section);
   return section.type === "table" ? tabTable(context, section) : plot(context, section);
 }

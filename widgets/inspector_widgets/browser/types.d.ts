@@ -136,7 +136,11 @@ interface EntriesSection extends SectionBase {
   type: "entries";
   entries: { facts: (string | null)[]; lines: (string | null)[]; tone: string; link: Link | null }[];
 }
-type Section = EntriesSection | TextSection | FiguresSection | TableSection | PlotSection;
+interface ShadedSection extends SectionBase {
+  type: "shaded";
+  spans: { text: string; shade: number; note: string; marked: boolean; link: Link | null }[];
+}
+type Section = EntriesSection | ShadedSection | TextSection | FiguresSection | TableSection | PlotSection;
 
 interface Page {
   title: string;
