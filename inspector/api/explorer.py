@@ -14,6 +14,7 @@ from inspector.diff.result import Diagnosis
 from inspector.errors import InspectorError
 from inspector.findings import Quoted
 from inspector.ir.graph import Graph
+from inspector.profile.generation import keeps_tokens
 from inspector.stages.names import stage_graphs
 from inspector.tokens.result import TokenComparison
 from inspector.views.audience import Audience
@@ -83,7 +84,7 @@ def explore(
         outline = tokens_view(tokens or session.tokens()[0], linked=True).outline(audience)
         return replace(outline, sections=[Text([], title=outline.summary), *outline.sections])
 
-    if tokens or (diagnosis and diagnosis.has_tokens):
+    if tokens or (diagnosis and any(keeps_tokens(run.method) for run in diagnosis.runs.values())):
         tabs.append(_tab("Tokens", tokens_outline, audience))
     if files.dumps or files.program:
         tabs.append(_tab("Profile", profile_outline, audience))
@@ -108,7 +109,12 @@ def explore(
         else "ExecuTorch report"
     )
     page = replace(
-        page, title=title, notes=[*filter(None, [obstacle]), *page.notes], tabs=tabs, shares=shares
+        page,
+        opening_tab="Tokens" if tokens else "",
+        title=title,
+        notes=[*filter(None, [obstacle]), *page.notes],
+        tabs=tabs,
+        shares=shares,
     )
     return Explorable(page, partial(load_details, diagnosis) if diagnosis else None)
 

@@ -23,6 +23,7 @@ from inspector.profile.totals import totals
 from inspector.views import profile_plots as plots
 from inspector.views import profile_rows as tables
 from inspector.views.output import write_whole
+from inspector.views.profile_generation import PHASE_COLUMNS, STEP_COLUMNS, phase_rows
 from inspector.views.profile_sections import profile_view
 from inspector.views.trace import trace_text
 
@@ -90,6 +91,16 @@ class Profile(Result[Analysis]):
     def allocators(self) -> pd.DataFrame:
         """What the device's allocators handed out, where the dump recorded that."""
         return profile_frame(allocator_rows(self._analysis.files.dumps), ALLOCATOR_COLUMNS)
+
+    @property
+    def phases(self) -> pd.DataFrame:
+        """A language model's prefill and decode, each with its tokens a second."""
+        return profile_frame(phase_rows(self._analysis), PHASE_COLUMNS)
+
+    @property
+    def steps(self) -> pd.DataFrame:
+        """A language model's runs, each with its position and its time."""
+        return profile_frame(self._analysis.steps, STEP_COLUMNS)
 
     def with_errors(self, diff: Diff | None = None) -> pd.DataFrame:
         """Each instruction's time beside its error in `diff`, which defaults to the run's own."""

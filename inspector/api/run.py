@@ -178,6 +178,7 @@ class Run(ResultWithTensors[Session]):
         *,
         method: str | None = None,
         warmup: int = 0,
+        phase: str | None = None,
         source_unit: str | None = None,
         unit: str | None = None,
         clock_hz: float | None = None,
@@ -186,5 +187,7 @@ class Run(ResultWithTensors[Session]):
     ) -> Profile:
         """Where the time and the memory go. A dump alone is enough; docs/profiling.md has the options."""
         hooks = {"metadata_parser": delegate_metadata_parser, "converter": delegate_time_scale_converter}
-        analysis = self._session.profile(source_unit, unit, clock_hz, method=method, warmup=warmup, **hooks)
+        analysis = self._session.profile(
+            source_unit, unit, clock_hz, method=method, warmup=warmup, phase=phase, **hooks
+        )
         return Profile(self._session, analysis)

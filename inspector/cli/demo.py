@@ -6,8 +6,10 @@ from pathlib import Path
 
 import click
 
+from inspector.api.diff import Diff
 from inspector.api.load import load
 from inspector.api.result import view_of
+from inspector.api.tokens import Tokens
 from inspector.cli.output import deliver
 
 
@@ -20,13 +22,21 @@ from inspector.cli.output import deliver
     metavar="DIR",
     help="Where the files and the report go.",
 )
-def demo(out: Path) -> None:
+@click.option("--language", is_flag=True, help="Use a small language model, and compare its tokens.")
+def demo(out: Path, language: bool) -> None:
     """Export a small transformer, run it with a planted fault, and find the fault."""
     click.echo("Exporting a small transformer and running it on the ExecuTorch runtime...", err=True)
-    from inspector.lab.demo import FAULT, write_demo
+    result: Diff | Tokens
+    if language:
+        from inspector.lab.language_demo import FAULT, write_language_demo
 
-    write_demo(out)
-    result = load(out).diff()
+        tokenizer = write_language_demo(out)
+        result = load(out).tokens(tokenizer)
+    else:
+        from inspector.lab.demo import FAULT, write_demo
+
+        write_demo(out)
+        result = load(out).diff()
     report = result.report(out / "report.html").resolve()
     click.echo(f"{FAULT}\nThe comparison is told nothing of this: it reads the files in {out}.\n")
     deliver(view_of(result), {})

@@ -43,6 +43,9 @@ class _WithBaselineFiles(click.Command):
     "--warmup", type=click.IntRange(0), default=0, metavar="N", help="Set aside each dump's first N runs."
 )
 @click.option(
+    "--phase", type=click.Choice(["prefill", "decode"]), help="Only these runs of a language model."
+)
+@click.option(
     "--source-unit", type=_UNIT, help="What the dump's ticks are. Default: ns, or cycles in a serial log."
 )
 @click.option("--clock-hz", type=float, metavar="HZ", help="The clock rate that turns cycles into time.")
@@ -83,7 +86,7 @@ def profile(session: Session, **given: Any) -> None:
     for name in () if given["against"] else _NEED_A_BASELINE:
         if given[name] is not None and given[name] is not False:
             raise click.UsageError(f"--{name.replace('_', '-')} needs --against.")
-    options = {name: given[name] for name in ("method", "warmup", "source_unit", "unit", "clock_hz")}
+    options = {name: given[name] for name in ("method", "warmup", "phase", "source_unit", "unit", "clock_hz")}
     analysis = session.profile(**options)
     errors = error_rows(analysis, session.diagnose().rows) if given["errors"] else []
     view = profile_view(analysis, errors, given["by"])

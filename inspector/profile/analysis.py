@@ -19,6 +19,7 @@ from inspector.formats.etdump import KERNEL_PREFIX, is_kernel_event
 from inspector.formats.files import Files
 from inspector.mapping.steps import DELEGATE_CALL
 from inspector.profile.events import DELEGATE, KERNEL, LOADING, Event
+from inspector.profile.generation import PREFILL, keeps_tokens
 from inspector.profile.memory import MemoryPlan, memory_plan, unsafe_plan
 from inspector.profile.places import MethodMap, Place, place_of
 from inspector.profile.selection import Selection
@@ -181,18 +182,47 @@ class Analysis:
             notes.append(remark("inferred_event_nodes"))
         return notes
 
+    @cached_property
+    def steps(self) -> list[Row]:
+        """Each run of a language model whose tokens are known."""
+        timings = self.timings
+        timed = (
+            (timings.timeline.blocks[block], time)
+            for method, blocks in timings.runs.items()
+            for block, time in zip(blocks, timings.run_times(method).tolist(), strict=True)
+        )
+        return [
+            {
+                "run": run.run,
+                "method": run.method,
+                "phase": run.feed.phase,
+                **run.feed._asdict(),
+                "time": time,
+            }
+            for run, time in sorted(timed, key=lambda pair: pair[0].run or 0)
+            if run.feed
+        ]
+
     def _slow_runs(self, method: str | None) -> list[Finding]:
         timings, name = self.timings, method or "the method"
+        feeds = [timings.timeline.blocks[block].feed for block in timings.runs[method]]
+        prefills = [at for at, feed in enumerate(feeds) if feed and feed.phase == PREFILL]
         times, events = timings.run_times(method), timings.events_of(method)
         median = float(np.median(times))
         if len(times) < 3 or not median:
             return []
         notes = []
         limit = max(_SLOW_RUN * median, median + _SLOW_RUN_DEVIATIONS * float(np.median(abs(times - median))))
-        slow = [at for at in np.argsort(-times).tolist() if times[at] > limit]
+        slow = [at for at in np.argsort(-times).tolist() if times[at] > limit and at not in prefills]
         others = float(np.median(times[1:]))
-        if not self.selection.set_aside and 0 < others * _SLOW_RUN < times[0]:
-            notes.append(remark("slow_first_run", method=name, ratio=times[0] / others))
+        if not self.selection.set_aside and 0 < others * _SLOW_RUN < times[0] and 0 not in prefills:
+            known = self.maps[method].method if method in self.maps else None
+            code = (
+                "first_run_may_be_prefill"
+                if known and keeps_tokens(known) and not feeds[0]
+                else "slow_first_run"
+            )
+            notes.append(remark(code, method=name, ratio=times[0] / others))
             slow = [at for at in slow if at]
         typical = np.array([self.typical[index] for index in events])
         runs = []

@@ -16,6 +16,7 @@ from inspector.mapping.program_flow import event_name
 from inspector.mapping.steps import PRIMITIVE
 from inspector.profile.analysis import Analysis, MetadataParser
 from inspector.profile.clock import Clock
+from inspector.profile.generation import feeds_of
 from inspector.profile.places import MethodMap, map_method
 from inspector.profile.selection import select_blocks
 from inspector.profile.timeline import build_timeline
@@ -29,6 +30,7 @@ def analyze(
     *,
     method: str | None = None,
     warmup: int = 0,
+    phase: str | None = None,
     metadata_parser: MetadataParser | None = None,
     converter: TimeConverter | None = None,
 ) -> Analysis:
@@ -58,7 +60,7 @@ def analyze(
             kernels.setdefault(name, {}).update(block.kernel_names())
         return name
 
-    selection = select_blocks(dumps, method_of, method, warmup)
+    selection = select_blocks(dumps, method_of, method, warmup, feeds_of(files, methods), phase)
     ran = [chosen.method for chosen in selection.blocks if chosen.run is not None]
     if not ran:
         notes.append(

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from inspector.errors import InspectorError
 from inspector.findings import Finding, remark
 from inspector.formats.etdump import Block, Dump
+from inspector.profile.generation import PHASES, Feed
 
 UNNAMED = "method"
 _MAX_UNNAMED_METHODS = 1000
@@ -22,6 +23,7 @@ class Chosen:
     block: Block
     method: str | None
     run: int | None
+    feed: Feed | None = None
 
 
 @dataclass(frozen=True)
@@ -39,12 +41,24 @@ def logs_tensors(block: Block) -> bool:
 
 
 def select_blocks(
-    dumps: Sequence[Dump], method_of: Callable[[Dump, Block], str | None], method: str | None, warmup: int
+    dumps: Sequence[Dump],
+    method_of: Callable[[Dump, Block], str | None],
+    method: str | None,
+    warmup: int,
+    feeds: Sequence[Feed] = (),
+    phase: str | None = None,
 ) -> Selection:
     """`method_of` gives `None` where no file names the method."""
     if warmup < 0:
         raise InspectorError(f"Cannot set aside {warmup} warm-up runs. Give 0 or more.")
     runs = _named_runs(dumps, method_of)
+    if feeds:
+        runs = [
+            replace(run, feed=feeds[run.run or 0]) if len(run.dump.runs) == len(feeds) else run
+            for run in runs
+        ]
+    if phase is not None:
+        runs = _of_phase(runs, phase)
     notes = []
     if method is not None and runs:
         names = list(dict.fromkeys(run.method for run in runs))
@@ -70,6 +84,17 @@ def select_blocks(
     order = {dump: index for index, dump in enumerate(dumps)}
     blocks = sorted(loading + warm, key=lambda chosen: (order[chosen.dump], chosen.block.index))
     return Selection(blocks, len(kept) - len(warm), distorted, notes)
+
+
+def _of_phase(runs: list[Chosen], phase: str) -> list[Chosen]:
+    if phase not in PHASES:
+        raise InspectorError(f"There is no phase {phase!r}. Choose {' or '.join(PHASES)}.")
+    if found := [run for run in runs if run.feed and run.feed.phase == phase]:
+        return found
+    raise InspectorError(
+        f"No run is known to be a {phase}. Timings hold no shapes: add the record, and a dump with the "
+        "tensors of the same runs."
+    )
 
 
 def _after_warmup(runs: list[Chosen], warmup: int) -> list[Chosen]:

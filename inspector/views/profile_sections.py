@@ -29,6 +29,7 @@ from inspector.views.columns import (
     SOURCE,
     STATUS,
 )
+from inspector.views.profile_generation import generation_document, latency_plot, phase_figures
 from inspector.views.profile_rows import Reader
 from inspector.views.terminal import byte_size, decimal
 from inspector.views.view import View
@@ -59,7 +60,7 @@ def profile_view(analysis: Analysis, errors: Sequence[Row] = (), keys: Sequence[
     return View(
         analysis,
         lambda audience: _outline(Reader(analysis, audience), errors, keys),
-        partial(tables.profile_document, analysis, errors),
+        lambda audience: tables.profile_document(analysis, errors, audience) | generation_document(analysis),
         lambda audience: (tables.EVENT_COLUMNS, map(audience.row, tables.plain_rows(analysis.rows))),
         methods={name: known.method for name, known in analysis.maps.items() if known.method},
     )
@@ -86,7 +87,7 @@ def _outline(reader: Reader, errors: Sequence[Row], keys: Sequence[str]) -> Page
     timed = [method for method in analysis.timings.runs if analysis.timings.run_times(method).any()]
     is_doubtful = analysis.selection.distorted or len(timed) < len(analysis.timings.runs)
     sections: Sections = [
-        KeyFigures(_key_figures(reader)),
+        KeyFigures([*phase_figures(reader), *_key_figures(reader)]),
         Notes(list(map(reader.audience.sentence, analysis.notes)), "warning" if is_doubtful else "plain"),
         *(partial(plots.icicle_plot, reader, method) for method in timed),
     ]
@@ -104,6 +105,7 @@ def _outline(reader: Reader, errors: Sequence[Row], keys: Sequence[str]) -> Page
         sections += (
             [partial(plots.runs_plot, reader, method)] if len(analysis.timings.runs[method]) > 1 else []
         )
+    sections += [partial(latency_plot, reader)] if len(analysis.steps) > 2 else []
     sections += [partial(plots.distribution_plot, reader, method) for method in timed]
     sections += [*_events(reader), *_delegation(reader), *_memory(reader)]
     if errors:

@@ -92,7 +92,7 @@ def _outline(comparison: TokenComparison, linked: bool, audience: Audience) -> P
     ]
     if first:
         best = [_best_row(rank, first, text, audience) for rank in range(len(first.device_best))]
-        title = f"At position {first.position}, where the reference's best token leads by {first.margin:.3g}"
+        title = f"At position {first.position}, where the reference's margin is {first.margin:.3g}"
         sections.append(Table(_BEST_COLUMNS, best, title=title, half=True))
     sections.append(
         Table(_AGREEMENT_COLUMNS, list(_agreement(comparison.rows)), title="Agreement", half=True)

@@ -76,6 +76,7 @@ class Page:
     sections: Sections = ()
     """They stand below the headline."""
     tabs: Sequence[Tab] = ()
+    opening_tab: str = ""
 
 
 class TensorDetails(Protocol):

@@ -54,6 +54,7 @@ def page_document(page: Page) -> Json:
     return {
         **{name: cell(getattr(page, name)) for name in plain},
         "rows": _columns(list(page.rows[0]) if page.rows else [], page.rows),
+        "opening_tab": page.opening_tab,
         "opening_row": opening_row(page),
         "metrics": [{name: getattr(each, name) for name in _METRIC_FIELDS} for each in charts],
         "graphs": graphs,

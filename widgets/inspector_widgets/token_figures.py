@@ -1,4 +1,4 @@
-"""The heat map of a language model's errors."""
+"""A language model's errors and latency, by position."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from inspector_widgets.sections import plot_label
+from inspector_widgets.sections import BLUE, plot_label
 
 # Errors are drawn on a logarithmic scale between these powers of ten.
 _LEAST, _MOST = -7, 0
@@ -48,3 +48,12 @@ def error_map(
         "yaxis": {"type": "category", "autorange": "reversed", "automargin": True, "showgrid": False},
     }
     return {"data": [heat_map], "layout": layout}
+
+
+def latency_figure(positions: Sequence[int], times: Sequence[float], unit: str) -> dict[str, Any]:
+    points = {"type": "scatter", "mode": "markers", "x": list(positions), "y": list(times), "name": "step"}
+    layout = {
+        "xaxis": {"title": {"text": "Position"}},
+        "yaxis": {"title": {"text": f"Time ({unit})"}, "rangemode": "tozero"},
+    }
+    return {"data": [points | {"marker": {"color": BLUE}}], "layout": layout}

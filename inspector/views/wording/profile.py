@@ -1,6 +1,8 @@
 """What to know before trusting a profile, or a comparison of two."""
 
 TEMPLATES = {
+    "first_run_may_be_prefill": "The first run of {method} took {ratio:.1f} times as long as the others' "
+    "median, and may be a prefill. To tell, add a dump with the tensors of the same runs",
     "slow_first_run": "The first run of {method} took {ratio:.1f} times as long as the others' median. Set "
     "it aside with {etinspect profile --warmup 1|run.profile(warmup=1)}",
     "runs_stand_out": "Of the runs of {method}, these stand out: {runs}. They raise the means. The typical "

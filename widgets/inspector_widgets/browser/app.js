@@ -94,7 +94,7 @@ export function mount(parent, host) {
   const store = new Store({
     ...NO_FOCUS,
     row: page.opening_row,
-    tab: "",
+    tab: page.opening_tab,
     group: "",
     metric: "rel_l2",
     visible: model.rows,

@@ -7,9 +7,11 @@ import { chosenMetric } from "./metrics.js";
 import { SELECTION } from "./model.js";
 import { Group, ancestry, moduleTree } from "./module_tree.js";
 import { STATUS_ORDER, nodeColumns } from "./node_columns.js";
+import { FOLDING_HELP, foldRuns } from "./run_folding.js";
 import { sorted } from "./sorting.js";
 
 const LEAST_WIDTH_FOR_SOURCE = 790;
+const MOST_UNFOLDED_RUNS = 3;
 
 /** @param {Context} context */
 export function nodeTable(context) {
@@ -22,6 +24,8 @@ export function nodeTable(context) {
   let open = null;
   let ordered = model.rows;
   let cramped = false;
+  const runs = new Set(model.rows.map((row) => row.run)).size;
+  let folded = runs > MOST_UNFOLDED_RUNS;
   let related = new Set();
   let metric = chosenMetric(context);
 
@@ -40,9 +44,21 @@ export function nodeTable(context) {
     { class: "etx-button", "aria-pressed": "false", onclick: toggleTree },
     "Module tree",
   );
+  const folding = h(
+    "button",
+    { class: "etx-button", "aria-pressed": String(folded), onclick: toggleFolding, title: FOLDING_HELP },
+    "Fold runs",
+  );
+
+  function toggleFolding() {
+    folded = !folded;
+    folding.setAttribute("aria-pressed", String(folded));
+    refresh();
+    followSelection();
+  }
 
   function refresh() {
-    const { visible } = store.state;
+    const visible = folded ? foldRuns(store.state.visible, store.state.row) : store.state.visible;
     const { order } = grid;
     /** @param {Row} row */
     const valueOf = (row) =>
@@ -50,12 +66,13 @@ export function nodeTable(context) {
     ordered = order ? sorted(visible, valueOf, order.descending) : visible;
     const columns = nodeColumns(context, open, varying).filter(({ key }) => !cramped || key !== "source");
     grid.show(columns, open ? moduleTree(ordered, open) : ordered);
-    const filtered = visible.length < model.rows.length;
+    const filtered = store.state.visible.length < model.rows.length;
     fill(
       footer,
-      h("span", {}, filtered && `${formatInteger(visible.length)} of `, counted(model.rows.length, "row")),
+      h("span", {}, visible.length < model.rows.length && `${formatInteger(visible.length)} of `, counted(model.rows.length, "row")),
       filtered && h("button", { class: "etx-link", onclick: clear }, "Clear filters"),
       h("span", { class: "etx-push" }, open ? "↑ ↓ move, ← → fold" : "↑ ↓ move"),
+      runs > 1 && folding,
       grouping,
       csv,
     );
@@ -64,6 +81,7 @@ export function nodeTable(context) {
   function followSelection() {
     const { row } = model.selected(store.state);
     related = model.related(store.state);
+    if (folded && row && !ordered.includes(row)) refresh();
     // A module that was picked in the tree stays folded, and keeps the cursor.
     if (open && store.state.module) return grid.followSelection((item) => item.path === store.state.module);
     const closed = ancestry(row?.module ?? "").filter((path) => open && !open.has(path));
@@ -94,7 +112,7 @@ export function nodeTable(context) {
   }
 
   const keys = ["row", ...model.page.rows.columns.map(([key]) => key).filter((key) => key !== "partition")];
-  const csv = csvButton("nodes", keys, () => ordered);
+  const csv = csvButton("nodes", keys, () => (folded ? store.state.visible : ordered));
   store.watch(["visible", "metric"], () => {
     const [before, { order }] = [metric, grid];
     metric = chosenMetric(context);

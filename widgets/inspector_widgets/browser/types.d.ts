@@ -153,6 +153,7 @@ interface Page {
   rows: Columns;
   culprits: number[];
   opening_row: number | null;
+  opening_tab: string;
   metrics: Metric[];
   graphs: [string, GraphDocument][];
   aten_graphs: string[];
