@@ -21,8 +21,9 @@ import torch
 
 import inspector
 from benchmarks import faults
-from benchmarks.accuracy_summary import summarize
-from benchmarks.architectures import ARCHITECTURES
+from benchmarks.accuracy_summary import CAUSES, summarize
+from benchmarks.architectures import ARCHITECTURES, REPORTED
+from benchmarks.causes import planted_causes
 from benchmarks.faults import Fault
 from inspector.formats.debug_buffer import stored_in
 from inspector.formats.etdump import LoggedTensor
@@ -33,7 +34,7 @@ from tests.support.lowering import BACKENDS, Subject, lower_model
 
 OUT = Path(__file__).parent / "out" / "accuracy"
 HEALTHY_RUNS = 5
-INT8 = ("mlp", "resnet", "mobile")
+INT8 = ("mlp", "resnet", "mobile", "convnext")
 
 
 @dataclass(frozen=True)
@@ -206,6 +207,16 @@ def int8_trials(architecture: str) -> Iterator[Trial]:
     return judge((architecture, "xnnpack int8"), subject, planted(), draw, False)
 
 
+def cause_trials(architecture: str) -> Iterator[Trial]:
+    for backend in BACKENDS:
+        for cause, diff in planted_causes(*build(architecture), backend):
+            found = {each for each in diff.findings.cause if isinstance(each, str)}
+            innocent = 0 if cause in ("operator", "constant") else len(diff.culprits)
+            yield Trial(
+                architecture, CAUSES, cause, None, 0.0, diff.verdict, found == {cause}, innocent, None
+            )
+
+
 @click.command(help=__doc__)
 @click.argument("architectures", nargs=-1, type=click.Choice(list(ARCHITECTURES)))
 @click.option("--incumbent", is_flag=True, help="Also ask executorch.devtools.Inspector.")
@@ -214,6 +225,7 @@ def main(architectures: tuple[str, ...], incumbent: bool) -> None:
     for name in architectures or ARCHITECTURES:
         trials = [trial for backend in BACKENDS for trial in float_trials(name, backend, incumbent=incumbent)]
         trials += int8_trials(name) if name in INT8 else []
+        trials += cause_trials(name) if name in REPORTED else []
         (OUT / f"{name}.json").write_text(json.dumps(list(map(asdict, trials))))
     click.echo(
         summarize([trial for path in sorted(OUT.glob("*.json")) for trial in json.loads(path.read_text())])

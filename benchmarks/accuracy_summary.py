@@ -5,17 +5,25 @@ from __future__ import annotations
 import statistics
 from typing import Any
 
+from benchmarks.architectures import REPORTED, TUNED
+
 Trial = dict[str, Any]
 MUST_FIND = 1e-4
+# Stands for the backend in a trial that plants a cause.
+CAUSES = "causes"
 
 
 def summarize(trials: list[Trial]) -> str:
-    lines = [
-        f"{len({t['architecture'] for t in trials})} architectures, {len({t['kind'] for t in trials}) - 1} "
-        "kinds of fault"
-    ]
-    for backend in dict.fromkeys(trial["backend"] for trial in trials):
-        lines += [f"\n{backend}", *_ours([trial for trial in trials if trial["backend"] == backend])]
+    lines = []
+    planted = [trial for trial in trials if trial["backend"] != CAUSES]
+    for label, names in (("tuned on", TUNED), ("only reported", REPORTED)):
+        chosen = [trial for trial in planted if trial["architecture"] in names]
+        for backend in dict.fromkeys(trial["backend"] for trial in chosen):
+            lines += [
+                f"\n{backend}, {label}",
+                *_ours([each for each in chosen if each["backend"] == backend]),
+            ]
+    lines += _causes([trial for trial in trials if trial["backend"] == CAUSES])
     compared = [trial for trial in trials if trial["gaps"] is not None]
     return "\n".join([*lines, *(_incumbent(compared) if compared else [])])
 
@@ -44,6 +52,18 @@ def _ours(trials: list[Trial]) -> list[str]:
         f"  ATen nodes in a culprit: median {statistics.median(spans):g}, most {max(spans)}",
         "  named, by size: " + ", ".join(f"{size:g}: {sum(found)}/{len(found)}" for size, found in by_size),
     ]
+
+
+def _causes(trials: list[Trial]) -> list[str]:
+    lines = [f"\nthe right cause and no other: {_share(sum(t['named'] for t in trials), len(trials))}"]
+    for cause in dict.fromkeys(trial["kind"] for trial in trials):
+        alike = [trial for trial in trials if trial["kind"] == cause]
+        missed = [f"{t['architecture']} ({t['verdict']})" for t in alike if not t["named"]]
+        innocent = sum(trial["innocent"] for trial in alike)
+        lines.append(
+            f"  {cause}: {len(alike) - len(missed)} of {len(alike)}, innocent {innocent}, missed {missed}"
+        )
+    return lines
 
 
 def _incumbent(trials: list[Trial]) -> list[str]:

@@ -137,7 +137,42 @@ def _audio() -> nn.Module:
 
 
 # Each gives a model, and draws one set of inputs for it.
-ARCHITECTURES: dict[str, tuple[Callable[[], nn.Module], Callable[[], Any]]] = {
+class VisionTransformer(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.patches, self.places = nn.Conv2d(3, 24, 4, stride=4), nn.Parameter(torch.randn(1, 9, 24))
+        self.encoder = nn.TransformerEncoderLayer(24, 3, 48, activation="gelu", batch_first=True)
+        self.head = nn.Linear(24, 5)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.head(self.encoder(self.patches(x).flatten(2).transpose(1, 2) + self.places).mean(1))
+
+
+class ConvNeXt(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.stem, self.depthwise = nn.Conv2d(3, 12, 2, stride=2), nn.Conv2d(12, 12, 7, padding=3, groups=12)
+        self.mix = nn.Sequential(nn.LayerNorm(12), nn.Linear(12, 48), nn.GELU(), nn.Linear(48, 12))
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.stem(x)
+        return (x + self.mix(self.depthwise(x).permute(0, 2, 3, 1)).permute(0, 3, 1, 2)).mean((2, 3))
+
+
+class Recommender(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.fields = nn.Embedding(12, 8)
+        self.top = nn.Sequential(nn.Linear(25, 16), nn.LeakyReLU(), nn.Linear(16, 3), nn.Sigmoid())
+
+    def forward(self, ids: Tensor) -> Tensor:
+        vectors = self.fields(ids)
+        return self.top((vectors @ vectors.transpose(1, 2)).flatten(1))
+
+
+Architecture = tuple[Callable[[], nn.Module], Callable[[], Any]]
+# The allowance's constants were chosen on these.
+TUNED: dict[str, Architecture] = {
     "mlp": (_mlp, lambda: torch.randn(4, 64)),
     "resnet": (_resnet, lambda: torch.randn(1, 3, 16, 16)),
     "mobile": (_mobile, lambda: torch.randn(1, 3, 17, 17)),
@@ -148,3 +183,10 @@ ARCHITECTURES: dict[str, tuple[Callable[[], nn.Module], Callable[[], Any]]] = {
     "lstm": (Recurrent, lambda: torch.randn(3, 1, 6)),
     "experts": (Experts, lambda: torch.randn(6, 16)),
 }
+# These are only reported. Once a constant is changed for the sake of one, it moves to the others.
+REPORTED: dict[str, Architecture] = {
+    "vit": (VisionTransformer, lambda: torch.randn(1, 3, 12, 12)),
+    "convnext": (ConvNeXt, lambda: torch.randn(1, 3, 14, 14)),
+    "recommender": (Recommender, lambda: torch.randint(12, (6, 5))),
+}
+ARCHITECTURES = TUNED | REPORTED

@@ -68,15 +68,19 @@ def row(name: str, ours_only: bool) -> list[str]:
     facts = json.loads((folder / "floor.json").read_text())
     # The incumbent refuses a dump whose runs differ, so both get the first run alone.
     folder = folder / "first" if (folder / "first").exists() else folder
-    commands = [IMPORT_TORCH, (*COMMAND, "diff", folder)]
+    commands = [IMPORT_TORCH, (*COMMAND, "diff", folder), (*COMMAND, "diff", folder, "--no-stages")]
     incumbent = [] if ours_only else [(sys.executable, "-c", INCUMBENT, folder, PATIENCE_SECONDS)]
     try:
         measured, others = medians(*commands, *incumbent), []
     except ChildProcessError as error:
         measured, others = medians(*commands), [f"fails: {str(error).strip().splitlines()[-1][:120]}"]
-    (torch_seconds, torch_megabytes), (seconds, megabytes), *theirs = measured
+    (torch_seconds, torch_megabytes), (seconds, megabytes), (last_step_seconds, _), *theirs = measured
     for their_seconds, their_megabytes in theirs:
-        others = [f"{their_seconds:.1f} s, {their_megabytes:.0f} MB", f"{their_seconds / seconds:.1f}"]
+        others = [
+            f"{their_seconds:.1f} s, {their_megabytes:.0f} MB",
+            f"{their_seconds / seconds:.1f}",
+            f"{their_seconds / last_step_seconds:.1f}",
+        ]
     floor = torch_seconds + facts["forward_seconds"]
     return [
         name,
@@ -103,7 +107,9 @@ def growth(small: str, large: str) -> str:
 @click.argument("names", nargs=-1)
 @click.option("--ours-only", is_flag=True)
 def main(names: tuple[str, ...], ours_only: bool) -> None:
-    click.echo("| Run | Weights | Buffer | Floor | etinspect | × floor | Incumbent | × etinspect |")
+    click.echo(
+        "| Run | Weights | Buffer | Floor | etinspect | × floor | Incumbent | × etinspect | × --no-stages |"
+    )
     names = names or (*DEFAULT, *SYNTHETIC)
     for name in names:
         click.echo(f"| {' | '.join(row(name, ours_only))} |")

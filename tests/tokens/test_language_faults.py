@@ -7,7 +7,7 @@ import inspector
 from inspector.diff import long_dump
 from inspector.formats.etrecord import Record
 from inspector.formats.source import open_source
-from inspector.replay.tensors import as_tensor
+from inspector.replay.tensors import as_value
 from tests.support.editing import load_bare
 from tests.support.language import CACHE, FusedAttention, Language, steps
 from tests.support.lowering import lower_model
@@ -112,7 +112,7 @@ def test_wrong_scales_in_one_layer_are_named_without_the_program(tmp_path):
 
     graph = Record(open_source(out / "model.etrecord")).device_graph("forward")
     largest = Language().layers[1].feed.weight.abs().amax(1)
-    stored = (as_tensor(each) for each in graph.weights.values())
+    stored = (as_value(each) for each in graph.weights.values())
     scales = next(
         each
         for each in stored
