@@ -9,11 +9,13 @@ if TYPE_CHECKING:
     from inspector import testing
     from inspector.api.diff import Diff
     from inspector.api.load import load
+    from inspector.api.plan import QuantizationPlan
     from inspector.api.profile import Profile
     from inspector.api.profile_comparison import Comparison
     from inspector.api.quantization import QuantizationCost, quantization_cost
     from inspector.api.run import Run
     from inspector.api.stages import Stages
+    from inspector.api.sweep import Sweep
     from inspector.api.tokens import Tokens
     from inspector.errors import InspectorError
     from inspector.lab.bundle import bundle
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from inspector.lab.keep_off import keep_off
     from inspector.lab.minimizer.minimize import minimize
     from inspector.lab.minimizer.result import Minimized
+    from inspector.lab.sweep.sweep import sweep
     from inspector.lab.verify import verify
 
 __all__ = [
@@ -30,8 +33,10 @@ __all__ = [
     "Minimized",
     "Profile",
     "QuantizationCost",
+    "QuantizationPlan",
     "Run",
     "Stages",
+    "Sweep",
     "Tokens",
     "bundle",
     "capture",
@@ -39,6 +44,7 @@ __all__ = [
     "load",
     "minimize",
     "quantization_cost",
+    "sweep",
     "testing",
     "verify",
 ]
@@ -52,6 +58,9 @@ _MODULES = {
     "Comparison": "api.profile_comparison",
     "quantization_cost": "api.quantization",
     "QuantizationCost": "api.quantization",
+    "QuantizationPlan": "api.plan",
+    "Sweep": "api.sweep",
+    "sweep": "lab.sweep.sweep",
     "Stages": "api.stages",
     "Tokens": "api.tokens",
     "capture": "lab.capture",

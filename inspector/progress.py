@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import TypeVar
 
 T = TypeVar("T")
 _SECONDS_BEFORE_SHOWING = 1.5
 
 
-def with_progress(items: Collection[T], label: str) -> Iterable[T]:
+def with_progress(items: Iterable[T], label: str, total: int | None = None) -> Iterable[T]:
     in_notebook = "ipykernel" in sys.modules
     if not in_notebook and not (sys.stderr and sys.stderr.isatty()):
         return items
@@ -18,4 +18,4 @@ def with_progress(items: Collection[T], label: str) -> Iterable[T]:
     from tqdm import tqdm
 
     stream = sys.stdout if in_notebook else sys.stderr
-    return tqdm(items, desc=label, leave=False, delay=_SECONDS_BEFORE_SHOWING, file=stream)
+    return tqdm(items, desc=label, total=total, leave=False, delay=_SECONDS_BEFORE_SHOWING, file=stream)

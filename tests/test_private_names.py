@@ -100,7 +100,18 @@ def check_tensor_data():
     assert [bytes(each)[4:6] for each in manager._tensor_data.values()] == [b"FT"]
 
 
-ATTRIBUTES = {"_state_dict": check_state_dict, "_schema": check_schema, "_tensor_data": check_tensor_data}
+def check_client():
+    from distributed.cfexecutor import ClientExecutor
+
+    assert ClientExecutor(client := object())._client is client
+
+
+ATTRIBUTES = {
+    "_client": check_client,
+    "_state_dict": check_state_dict,
+    "_schema": check_schema,
+    "_tensor_data": check_tensor_data,
+}
 
 
 @pytest.mark.parametrize("name", sorted(NAMES))

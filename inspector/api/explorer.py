@@ -19,12 +19,14 @@ from inspector.stages.names import stage_graphs
 from inspector.tokens.result import TokenComparison
 from inspector.views.audience import Audience
 from inspector.views.explorer_page import diagnosis_page, instructions_page, load_details
+from inspector.views.plan import plan_view
 from inspector.views.profile_rows import error_rows, time_shares
 from inspector.views.profile_sections import profile_view
 from inspector.views.quantization import cost_view
 from inspector.views.stages import stages_view
+from inspector.views.sweep import sweep_view
 from inspector.views.tokens import tokens_view
-from inspector.views.view import Explorable
+from inspector.views.view import Explorable, View
 from inspector_widgets.page import Page, Share
 from inspector_widgets.sections import Notes, Sections, Tab, Text
 
@@ -66,8 +68,7 @@ def explore(
     analysis = cache(lambda: session.latest_profile or session.profile())
 
     def cost_outline() -> Page:
-        outline = cost_view(session.latest_cost or session.quantization()).outline(audience)
-        return replace(outline, sections=[Text([], title=outline.summary), *outline.sections])
+        return _headed(cost_view(session.latest_cost or session.quantization()), audience)
 
     def noise() -> list[Share]:
         cost = session.latest_cost or session.quantization()
@@ -81,8 +82,7 @@ def explore(
         return stages_view(session.latest_stages or session.stages_before(diagnosis)).outline(audience)
 
     def tokens_outline() -> Page:
-        outline = tokens_view(tokens or session.tokens()[0], linked=True).outline(audience)
-        return replace(outline, sections=[Text([], title=outline.summary), *outline.sections])
+        return _headed(tokens_view(tokens or session.tokens()[0], linked=True), audience)
 
     if tokens or (diagnosis and any(keeps_tokens(run.method) for run in diagnosis.runs.values())):
         tabs.append(_tab("Tokens", tokens_outline, audience))
@@ -97,6 +97,12 @@ def explore(
         is_due = audience.place != "file" or work <= _QUICK_COST
         tabs.append(_tab("Quantization", cost_outline if is_due else None, audience))
         shares |= {"quantization": partial(_shares, noise)} if is_due else {}
+    if (cost := session.latest_cost) and cost.plans:
+        tabs.append(
+            _tab("Plan", partial(_headed, plan_view(cost.plans[-1], cost.method), audience), audience)
+        )
+    if session.latest_sweep:
+        tabs.append(_tab("Sweep", partial(_headed, sweep_view(session.latest_sweep), audience), audience))
     staged = quantized or _graphs_with_stage(session, "transformed")
     if staged or session.latest_stages:
         is_due = (
@@ -117,6 +123,12 @@ def explore(
         shares=shares,
     )
     return Explorable(page, partial(load_details, diagnosis) if diagnosis else None)
+
+
+def _headed(view: View[object], audience: Audience) -> Page:
+    """A tab has no headline of its own, so the summary becomes its first section."""
+    outline = view.outline(audience)
+    return replace(outline, sections=[Text([], title=outline.summary), *outline.sections])
 
 
 def _tab(title: str, outline: Callable[[], Page] | None, audience: Audience) -> Tab:

@@ -163,6 +163,7 @@ class Run(ResultWithTensors[Session]):
         inputs: Any = None,
         metric: Callable[[Any, Any], Any] | None = None,
         operators: Mapping[str, Callable[..., Any]] | None = None,
+        exact: bool | None = None,
     ) -> QuantizationCost:
         """`inspector.quantization_cost` for the record's quantized graph.
 
@@ -170,7 +171,7 @@ class Run(ResultWithTensors[Session]):
             that `capture` kept when it quantized.
         inputs: a sample or a list of samples, by default those in the files.
         """
-        cost = self._session.quantization(float_model, method, inputs, metric, operators)
+        cost = self._session.quantization(float_model, method, inputs, metric, operators, exact)
         return QuantizationCost(replace(cost_view(cost), methods=self._session.methods))
 
     def profile(

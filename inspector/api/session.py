@@ -28,6 +28,7 @@ from inspector.profile.memory import unsafe_plan
 from inspector.quantization.result import Cost
 from inspector.stages.names import graph_name, method_named, stage_graphs
 from inspector.stages.result import StageComparison
+from inspector.sweeps.result import SweepResult
 from inspector.tokens.result import TokenComparison
 
 if TYPE_CHECKING:
@@ -48,6 +49,7 @@ class Session:
         self.latest_profile: Analysis | None = None
         self.latest_stages: StageComparison | None = None
         self.latest_cost: Cost | None = None
+        self.latest_sweep: SweepResult | None = None
         if files.record and files.program:
             check_program(files.record, files.program)
 
@@ -194,6 +196,7 @@ class Session:
         inputs: Any = None,
         metric: Any = None,
         operators: Operators | None = None,
+        exact: bool | None = None,
     ) -> Cost:
         record = self.record
         chosen = method_named(self.methods, method)
@@ -217,6 +220,6 @@ class Session:
             if name
             else from_model(float_model, samples[0].nested_for(stage.program), "the float model")
         )
-        cost = find_cost(without_writes(original), stage, samples, metric, operators or {})
+        cost = find_cost(without_writes(original), stage, samples, metric, operators or {}, exact)
         self.latest_cost = replace(cost, method=chosen.name)
         return self.latest_cost

@@ -58,23 +58,23 @@ def lowering_keywords(given: dict[str, Any]) -> dict[str, Any]:
     import_modules(given["modules"])
 
     def made(name: str | None) -> Any:
-        found = _named(name) if name and ":" in name else name
+        found = named_object(name) if name and ":" in name else name
         return (
             found()
             if callable(found) and (isinstance(found, type) or not hasattr(found, "partition"))
             else found
         )
 
-    passes = [each() if isinstance(each, type) else each for each in map(_named, given["passes"])]
+    passes = [each() if isinstance(each, type) else each for each in map(named_object, given["passes"])]
     return {
         "partitioner": made(given["backend"]),
         "quantizer": made(given["quantize"]),
         "transform_passes": passes or None,
-        "lower": given["lower"] and _named(given["lower"]),
+        "lower": given["lower"] and named_object(given["lower"]),
     }
 
 
-def _named(name: str) -> Any:
+def named_object(name: str) -> Any:
     module, _, attribute = name.partition(":")
     if not module or not attribute:
         raise InspectorError(

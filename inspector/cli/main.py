@@ -16,7 +16,7 @@ from inspector.views.text import printable
 # Each is the click command of that name, in the module of that name.
 _COMMANDS = (
     *("demo", "info", "nodes", "diff", "tokens", "profile", "quantization", "stages"),
-    *("capture", "bundle", "verify", "minimize", "notebook"),
+    *("capture", "bundle", "verify", "sweep", "minimize", "notebook"),
 )
 _UNUSABLE_INPUT, _INTERRUPTED = 2, 130
 

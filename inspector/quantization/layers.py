@@ -129,13 +129,14 @@ class Layers:
 
 def _name(layers: list[Layer], origins: Origins) -> None:
     """A module's path where that is enough. Else with the operator, and the number of the call."""
+    in_module = Counter(origins[layer.head].module for layer in layers)
     for layer in layers:
         origin = origins[layer.head]
         op = origin.aten_op.partition(".")[2].rstrip("_")
         is_leaf = (
             origin.module_class.startswith("torch.nn.modules.") and "container" not in origin.module_class
         )
-        is_alone = sum(origins[other.head].module == origin.module for other in layers) == 1
+        is_alone = in_module[origin.module] == 1
         has_weight = any(use.role == WEIGHT for use in layer.uses) and family_of(layer.head) is Family.PRODUCT
         is_whole = origin.module and (has_weight or is_leaf) and is_alone
         layer.name = origin.module if is_whole else f"{origin.module}: {op}".removeprefix(": ")

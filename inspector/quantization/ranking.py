@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Sequence
+from functools import partial
 
 from inspector.diff.input_sources import origin_of
-from inspector.errors import InspectorError
+from inspector.findings import Finding, remark
 from inspector.ir.graph import ExportedGraph
 from inspector.quantization.causes import LossCause, explain
+from inspector.quantization.gradients import NoGradientError, noise_directions
 from inspector.quantization.layers import Layer, Use
+from inspector.quantization.metric import Metric, check_metric
+from inspector.quantization.plan.search import make_plan
 from inspector.quantization.result import INPUT, ROUNDING, WEIGHT, Cost, LayerRow, TensorRow
 from inspector.quantization.statistics import decibels
-from inspector.quantization.study import Metric, Study
+from inspector.quantization.study import Study
 from inspector.replay.calls import Call
 from inspector.replay.operators import SuppliedOperators
 from inspector.stages.compare import Stage
@@ -26,7 +31,10 @@ _LEAST_RANGE_USED, _MOST_CLIPPED = 0.05, 0.01
 _INHERITED = 0.8
 # With all rounding off, this share of the whole noise may remain before the user is told.
 _UNEXPLAINED = 0.01
-_LISTED = 3
+# A model with more layers than this gets estimates. This many of them are then measured,
+_MOST_MEASURED, _SHORT_LIST = 40, 16
+# and more for as long as an estimate stands this high in the ranking.
+_CERTAIN = 10
 
 
 def find_cost(
@@ -35,11 +43,23 @@ def find_cost(
     samples: Sequence[Call],
     metric: Metric | None,
     operators: SuppliedOperators,
+    exact: bool | None = None,
 ) -> Cost:
-    if metric is not None and not callable(metric):
-        raise InspectorError(f"The metric {metric!r} is no function. Pass (output, float_output) -> number.")
-    study = Study(original, quantized, AliasEvaluator(operators))
-    study.measure(samples, metric)
+    check_metric(metric)
+    study = Study(original, quantized, samples, metric, AliasEvaluator(operators))
+    study.measure_whole()
+    if exact is None:
+        # A gradient knows nothing of the user's metric.
+        exact = metric is not None or len(study.layers.all) <= _MOST_MEASURED
+    if not exact:
+        with contextlib.suppress(NoGradientError):
+            estimates, own = study.estimate(noise_directions, study.sequences)
+            study.output.update(estimates)
+            study.own.update(own)
+    if study.own:
+        _measure_short_list(study)
+    else:
+        study.measure(study.layers.all)
     ranked = sorted(study.layers.all, key=lambda layer: _harm(study, layer), reverse=True)
     shares = _shares({layer: study.output.of(layer) for layer in ranked})
     notable = [
@@ -48,7 +68,8 @@ def find_cost(
         if rank < _ALWAYS_EXPLAINED or shares[each] >= _NOTABLE_SHARE or _has_odd_range(study, each)
     ]
     makers = [maker for layer in notable if (maker := _inherits_from(study, layer))]
-    causes = explain(study, samples, [*notable, *makers])
+    causes = explain(study, [each for each in (*notable, *makers) if each in study.measured])
+    study.rest()
     _put_makers_first(study, ranked, causes)
     return Cost(
         decibels(study.output.of(study.WHOLE)),
@@ -58,7 +79,21 @@ def find_cost(
         tuple(_layer_row(study, quantized, layer, shares[layer], causes.get(layer)) for layer in ranked),
         tuple(_tensor_row(study, layer, use) for layer in ranked for use in layer.uses),
         tuple(_notes(study)),
+        partial(make_plan, study, ranked),
     )
+
+
+def _measure_short_list(study: Study) -> None:
+    """An odd range can clip, which is no small error, so its layer is measured whatever its estimate."""
+    length = _SHORT_LIST
+    while True:
+        ranked = sorted(study.layers.all, key=study.output.of, reverse=True)
+        chosen = [*ranked[:length], *(each for each in ranked if _has_odd_range(study, each))]
+        chosen += [maker for layer in chosen if (maker := _inherits_from(study, layer))]
+        if not (pending := [each for each in dict.fromkeys(chosen) if each not in study.measured]):
+            return
+        study.measure(pending)
+        length = _CERTAIN
 
 
 def _has_odd_range(study: Study, layer: Layer) -> bool:
@@ -72,7 +107,7 @@ def _has_odd_range(study: Study, layer: Layer) -> bool:
 def _harm(study: Study, layer: Layer) -> tuple[float, float]:
     """The user's metric counts by its distance from what the float model scores, so it may rise or fall."""
     distance = 0.0
-    if study.metric:
+    if study.metric and layer in study.measured:
         perfect, score = study.metric.of(study.UNROUNDED), study.metric.of(layer)
         distance = abs(score - perfect) if math.isfinite(perfect) else score if perfect < 0 else -score
     return math.inf if math.isnan(distance) else distance, study.output.of(layer)
@@ -112,10 +147,10 @@ def _layer_row(study: Study, stage: Stage, layer: Layer, share: float, cause: Lo
         op=origin.aten_op,
         output_sqnr_db=decibels(study.output.of(layer)),
         share=share,
-        metric=study.metric.of(layer) if study.metric else None,
+        metric=study.metric.of(layer) if layer in study.metric else None,
         cause=cause.name if cause else None,
         tensor=_label(layer, use) if use else None,
-        advice=cause.advice if cause else None,
+        advice=cause.advice if cause else (),
         own_sqnr_db=decibels(study.own.of(layer)),
         sqnr_db=decibels(study.accumulated.of(layer)),
         weight_sqnr_db=min((each.sqnr_db for each in weights), default=None),
@@ -126,6 +161,7 @@ def _layer_row(study: Study, stage: Stage, layer: Layer, share: float, cause: Lo
         source=origin.source,
         node=layer.head.name if stage.is_aten else origin.aten_node or layer.head.name,
         position=study.layers.all.index(layer),
+        estimated=layer not in study.measured,
     )
 
 
@@ -155,23 +191,17 @@ def _tensor_row(study: Study, layer: Layer, use: Use) -> TensorRow:
         seen.range_used,
         low,
         high,
-        *seen.seen,
+        seen.seen[0],
+        seen.seen[1],
+        layer not in study.measured,
     )
 
 
-def _notes(study: Study) -> list[str]:
+def _notes(study: Study) -> list[Finding]:
     notes = []
-    if names := [layer.name for layer in study.strangers]:
-        more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
-        notes.append(
-            f"The float model has no weight that fits {', '.join(names[:_LISTED])}{more}, so the cost of "
-            "those weights is left out. Is it the model that was quantized?"
-        )
+    if names := tuple(layer.name for layer in study.strangers):
+        notes.append(remark("no_float_weight", layers=names))
     left, whole = study.output.of(study.UNROUNDED), study.output.of(study.WHOLE)
     if left > max(_UNEXPLAINED * whole, 1e-9) or math.isinf(left):
-        notes.append(
-            f"With all the listed rounding turned off, the output is still at {decibels(left):.1f} dB from "
-            "the float model's, and the ranking does not explain that part. The models differ otherwise, or "
-            "something is quantized inside control flow or kept in integers."
-        )
+        notes.append(remark("unexplained_noise", left=decibels(left)))
     return notes

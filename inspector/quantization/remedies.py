@@ -7,6 +7,7 @@ from functools import partial
 
 import torch
 
+from inspector.findings import Finding, Value, remark
 from inspector.quantization.layers import Layer, Use
 from inspector.quantization.result import CLIPPING, FEW_BITS, OUTLIERS, PER_TENSOR, WIDE_RANGE
 from inspector.quantization.statistics import SiteStatistics, typical
@@ -16,8 +17,8 @@ from inspector.quantization.twin import Rounding
 @dataclass(frozen=True, eq=False)
 class Remedy:
     cause: str
-    # What is wrong, and what to do about it, without the full stop.
-    advice: str
+    # What is wrong, and what to do about it.
+    advice: Finding
     rounding: Rounding
 
 
@@ -34,12 +35,10 @@ def _for_weight(layer: Layer, seen: SiteStatistics) -> list[Remedy]:
     found = []
     if seen.scale_count == 1:
         rounding = partial(_by_channel, axis, (seen.highest - seen.lowest) // 2)
-        found.append(
-            Remedy(PER_TENSOR, "Its weight has one scale for all channels. Quantize it per channel", rounding)
-        )
+        found.append(Remedy(PER_TENSOR, remark("one_weight_scale"), rounding))
     if seen.bits < 8:
         rounding = partial(_by_channel, axis, 127)
-        found.append(Remedy(FEW_BITS, f"Its weight has {seen.bits} bits. Give it 8, per channel", rounding))
+        found.append(Remedy(FEW_BITS, remark("few_weight_bits", bits=seen.bits), rounding))
     return found
 
 
@@ -61,16 +60,18 @@ def _for_range(role: str, seen: SiteStatistics, scale: float, zero_point: int) -
         low, high = min(low, 0.0), max(high, 0.0)
         if is_symmetric:
             low, high = -max(-low, high), max(-low, high)
-        change = f"the range from [{now[0]:.3g}, {now[1]:.3g}] to [{low:.3g}, {high:.3g}]"
+        change = remark(
+            "range_change", was_low=Value(now[0]), was_high=Value(now[1]), low=Value(low), high=Value(high)
+        )
         reaches_further = low < now[0] - scale or high > now[1] + scale
         if reaches_further and high - low > (now[1] - now[0]) / 2:
-            cause, advice = CLIPPING, f"{seen.clipped_share:.2%} of its {role} is clipped. Widen {change}"
+            cause = CLIPPING
+            advice = remark("range_clips", share=seen.clipped_share, role=role, change=change)
         elif index < 2:
-            guess = "an outlier in calibration, or a scale shared with a larger tensor"
             cause = WIDE_RANGE
-            advice = f"Its {role} uses {seen.range_used:.1%} of its range (look for {guess}). Narrow {change}"
+            advice = remark("range_unused", share=seen.range_used, role=role, change=change)
         else:
-            cause, advice = OUTLIERS, f"A few large values set the range of its {role}. Narrow {change}"
+            cause, advice = OUTLIERS, remark("range_of_outliers", role=role, change=change)
         if high > low:
             found.append(Remedy(cause, advice, partial(_in_range, low, high, seen.highest - seen.lowest)))
     return found

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
 
 from inspector.findings import Finding
+from inspector.quantization.plan.result import MixedPlan, Target
 
 INPUT, WEIGHT, OUTPUT = "input", "weight", "output"
 CLIPPING, WIDE_RANGE, OUTLIERS = "clipping", "wide range", "outliers"
@@ -20,7 +22,7 @@ class LayerRow:
     metric: float | None
     cause: str | None
     tensor: str | None
-    advice: str | None
+    advice: tuple[Finding, ...]
     own_sqnr_db: float
     sqnr_db: float
     weight_sqnr_db: float | None
@@ -31,6 +33,7 @@ class LayerRow:
     source: str | None
     node: str
     position: int
+    estimated: bool
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class TensorRow:
     range_high: float | None
     seen_low: float
     seen_high: float
+    estimated: bool
 
 
 LAYER_COLUMNS = tuple(each.name for each in fields(LayerRow))
@@ -64,6 +68,9 @@ class Cost:
     inputs: Finding
     layers: tuple[LayerRow, ...]
     tensors: tuple[TensorRow, ...]
-    notes: tuple[str, ...]
+    notes: tuple[Finding, ...]
+    make_plan: Callable[[Target], MixedPlan] = field(repr=False)
+    # Those made so far. The explorer shows the last.
+    plans: list[MixedPlan] = field(default_factory=list)
     # Of the record, where the quantized graph came from one.
     method: str | None = None

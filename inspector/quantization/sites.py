@@ -8,9 +8,11 @@ from typing import Any
 
 import torch
 
+from inspector.errors import InspectorError
+from inspector.findings import remark
 from inspector.ir.graph import Graph, Node, Ref, refs_in
 from inspector.numerics.grids import step_size
-from inspector.replay.evaluate import Evaluator, Lookup
+from inspector.replay.evaluate import Evaluator, Lookup, Missing
 
 
 @dataclass(eq=False)
@@ -76,6 +78,7 @@ def rounded(site: Site, lookup: Lookup, evaluator: Evaluator) -> Rounded:
     node = site.dequantize
     values = evaluator.nodes(site.nodes, lookup, [*node.inputs, node.outputs[0]])
     real = values[node.outputs[0]]
+    require_values([real], "the quantized model")
     named = {key: values[value.name] if isinstance(value, Ref) else value for key, value in node.args}
     scale = named.get("scale", named.get("scales"))
     zero = named.get("zero_point", named.get("zero_points"))
@@ -90,3 +93,9 @@ def rounded(site: Site, lookup: Lookup, evaluator: Evaluator) -> Rounded:
         lowest, highest = (limits.min, limits.max) if limits else (-128, 127)
     count = scale.numel() if isinstance(scale, torch.Tensor) else 1
     return Rounded(real, spread(scale), spread(zero), int(lowest), int(highest), count)
+
+
+def require_values(values: Any, owner: str) -> None:
+    if missing := next((each for each in values if isinstance(each, Missing)), None):
+        code = "random_output" if missing.unknowable else "missing_output"
+        raise InspectorError(remark(code, model=owner, reason=missing.reason))

@@ -29,7 +29,7 @@ class FloatWeights:
         """Values decide. The layer's module only says where to look first, and whom to trust a little."""
         readers = self._readers.get(tuple(weight.real.shape), [])
         near = [each for each in readers if self._origins[each[0]].module == module]
-        others = [each for each in readers if each not in near]
+        others = [each for each in readers if self._origins[each[0]].module != module]
         best, best_cosine = None, _LEAST_COSINE
         for node, value in (*near, *others):
             for candidate in self._forms(node, value, weight.real):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+from inspector.findings import remark
 from inspector.quantization.result import LAYER_COLUMNS, Cost
 from inspector.views.audience import Audience
 from inspector.views.columns import SHARE, SOURCE
@@ -19,9 +20,10 @@ _ADVISED = 3
 _MINOR_SHARE = 0.02
 _LAYER, _OUTPUT = Column("layer", "Layer", "code"), Column("output_sqnr_db", "Output (dB)", "decibels")
 _OWN = Column("own_sqnr_db", "Own (dB)", "decibels")
+_BASIS = Column("basis", "Basis")
 _RANGE = [Column("clipped", "Clipped", "percent"), Column("range_used", "Range used", "percent")]
 _LAYER_COLUMNS = [
-    *(_LAYER, SHARE, _OUTPUT, Column("metric", "Your metric", "number")),
+    *(_LAYER, SHARE, _OUTPUT, _BASIS, Column("metric", "Your metric", "number")),
     *(Column("cause", "Cause"), Column("tensor", "In", detail=True), _OWN),
     Column("sqnr_db", "Accum. (dB)", "decibels"),
     Column("weight_sqnr_db", "Weight (dB)", "decibels"),
@@ -29,7 +31,7 @@ _LAYER_COLUMNS = [
     *(*_RANGE, SOURCE),
 ]
 _TENSOR_COLUMNS = [
-    *(_LAYER, Column("tensor", "Tensor"), Column("scheme", "Scheme"), _OUTPUT, _OWN, *_RANGE),
+    *(_LAYER, Column("tensor", "Tensor"), Column("scheme", "Scheme"), _OUTPUT, _BASIS, _OWN, *_RANGE),
     *(Column("range_low", "Range from", "number"), Column("range_high", "Range to", "number")),
     *(Column("seen_low", "Seen from", "number"), Column("seen_high", "Seen to", "number")),
 ]
@@ -42,14 +44,22 @@ def cost_view(cost: Cost) -> View[Cost]:
     )
 
 
+def layer_rows(cost: Cost, audience: Audience) -> list[dict[str, Any]]:
+    return [vars(row) | {"advice": audience.paragraph(row.advice)} for row in cost.layers]
+
+
 def _document(cost: Cost, audience: Audience) -> dict[str, Any]:
     return {
         **{name: getattr(cost, name) for name in ("sqnr_db", "metric", "samples")},
         "inputs": audience.clause(cost.inputs),
-        "notes": list(cost.notes),
-        "rows": [audience.row(vars(row)) for row in cost.layers],
+        "notes": list(map(audience.sentence, cost.notes)),
+        "rows": list(map(audience.row, layer_rows(cost, audience))),
         "tensors": [audience.row(vars(row)) for row in cost.tensors],
     }
+
+
+def _marked(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [row | {"basis": "estimate" if row["estimated"] else "measured"} for row in rows]
 
 
 def _outline(cost: Cost, audience: Audience) -> Page:
@@ -69,15 +79,29 @@ def _outline(cost: Cost, audience: Audience) -> Page:
         for layer, row, link in zip(cost.layers[:_ADVISED], rows, links, strict=False)
         if layer.advice and (row is rows[0] or layer.share >= _MINOR_SHARE)
     ]
+    estimates = sum(row.estimated for row in cost.layers)
+    guessed = remark("estimated_layers", count=estimates, measured=len(rows) - estimates)
     caption = "Output: the model's output when this tensor alone is rounded."
     sections: Sections = [
         Entries(advice, title="What would help"),
-        Text([f"Inputs: {document['inputs']}."]),
-        Notes(cost.notes),
+        Text([f"Inputs: {document['inputs']}.", *([audience.sentence(guessed)] if estimates else [])]),
+        Notes(document["notes"]),
         partial(cost_plot, rows, links),
         partial(sqnr_plot, rows, links),
-        Table(_LAYER_COLUMNS, rows, links, title="Layers, the costliest first", group="Layers"),
-        Table(_TENSOR_COLUMNS, document["tensors"], caption=caption, group="Tensors", detail=True),
+        Table(
+            [each for each in _LAYER_COLUMNS if estimates or each is not _BASIS],
+            _marked(rows),
+            links,
+            title="Layers, the costliest first",
+            group="Layers",
+        ),
+        Table(
+            [each for each in _TENSOR_COLUMNS if estimates or each is not _BASIS],
+            _marked(document["tensors"]),
+            caption=caption,
+            group="Tensors",
+            detail=True,
+        ),
     ]
     metric = "" if cost.metric is None else f", your metric at {cost.metric:.4g}"
     size = f"{counted(len(rows), 'layer')}, {counted(cost.samples, 'sample')}"

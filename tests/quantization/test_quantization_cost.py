@@ -195,7 +195,7 @@ def test_what_cannot_be_used_is_refused_with_the_remedy():
         ((models.ConvNet(), exported, samples), {}, r"\.eval\(\)"),
         (("model.pt", exported, samples), {}, "is a str"),
         ((program, exported, []), {}, "no inputs"),
-        ((program, exported, torch.zeros(2)), {}, "do not fit"),
+        ((program, exported, torch.zeros(2)), {}, r"input x is float32\[2\]"),
         ((models.Block(), exported, samples), {}, "torch.export failed"),
         ((healthy("block")[0], exported, samples), {}, "different inputs"),
         ((program, exported, samples), {"metric": torch.sub}, "not one number"),

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from inspector_widgets.profile_figures import Figure, Rows, _axis, _figure, _named_rows
-from inspector_widgets.sections import BLUE, ORANGE, Link, Plot, plot_label
+from inspector_widgets.sections import BLUE, GRAY, ORANGE, Link, Plot, plot_label
 
 _MOST_BARS = 12
 
@@ -27,6 +27,44 @@ def sqnr_plot(rows: Rows, links: Sequence[Link]) -> Plot:
         group="Layers",
         half=True,
     )
+
+
+def frontier_plot(rows: Rows, key: str, label: str, target: float | None, half: bool) -> Plot:
+    unit, divisor = ("MB", 1e6) if rows[-1]["extra_bytes"] >= 1e6 else ("kB", 1e3)
+    # A model that is all float has an infinite SQNR, and is drawn above the others.
+    finite = [each for each in (target, *(row[key] for row in rows)) if each and math.isfinite(each)]
+    top = 1.2 * max(finite, default=1.0)
+    shown = [row for row in rows if row[key] > -math.inf]
+    series = (
+        (shown, "other budgets", "lines+markers+text", BLUE, 6),
+        ([row for row in shown if row["chosen"]], "this plan", "markers", ORANGE, 13),
+    )
+    traces = [
+        {
+            "type": "scatter",
+            "mode": mode,
+            "name": name,
+            "x": [row["extra_bytes"] / divisor for row in points],
+            "y": [min(row[key], top) for row in points],
+            "text": ["infinite" if math.isinf(row[key]) else "" for row in points],
+            "textposition": "middle left",
+            "marker": {"color": color, "size": size},
+            "line": {"color": color, "width": 1.5},
+            "hovertext": [f"{row['layers']} raised: {row[key]:.4g}" for row in points],
+            "hoverinfo": "text",
+        }
+        for points, name, mode, color, size in series
+    ]
+    line = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": target, "y1": target}
+    line |= {"line": {"color": GRAY, "dash": "dash", "width": 1}, "name": "target", "showlegend": True}
+    figure = _figure(
+        traces,
+        xaxis=_axis(f"extra size ({unit})"),
+        yaxis=_axis(label),
+        shapes=[] if target is None or not math.isfinite(target) else [line],
+    )
+    caption = "Each point is a whole plan, measured on the samples that the search left out."
+    return Plot(figure, title=f"{label} against size", caption=caption, half=half)
 
 
 def _cost_figure(rows: Rows) -> Figure:

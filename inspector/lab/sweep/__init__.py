@@ -1,0 +1,1 @@
+"""Runs a data set through every stage of a model."""

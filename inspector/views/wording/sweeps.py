@@ -1,0 +1,14 @@
+"""Sweeps over a data set."""
+
+TEMPLATES = {
+    "unread_sample": "The sample cannot be used: {reason}",
+    "stage_failed": "Stage {stage} failed: {reason}",
+    "worker_failed": "The worker failed: {reason}",
+    "no_sample_scored": "No stage could score any of the first {count:#sample}. {reason}",
+    "samples_failed": "Of {total:#sample}, {count:,} failed, and a stage's score leaves out those that it "
+    "lacks. The first is sample {index}. {reason}",
+    "sweep_interrupted": "The sweep was interrupted. These are the results of {done:#sample}",
+    "executor_broke": "The executor stopped after {done:#sample}: {reason}",
+    "sweep_without_device": "There is no program among the files, so the sweep ends at the last graph. Add "
+    "the .pte to score the device too",
+}
