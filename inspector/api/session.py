@@ -65,7 +65,7 @@ class Session:
     @cached_property
     def methods(self) -> dict[str, Method]:
         """Empty without a record."""
-        return methods_of(self.record, self.files.program) if self.files.record else {}
+        return methods_of(self.record, self.files.program, self.files.reports) if self.files.record else {}
 
     @cached_property
     def instructions(self) -> list[InstructionInfo]:

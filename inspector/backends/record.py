@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from inspector.formats.source import Source
 from inspector.formats.stored import StoredTensor
 from inspector.ir.graph import Graph, Node
 
@@ -27,6 +28,8 @@ class Numerics:
     narrower: tuple[str, ...] = ("float16", "bfloat16")
     # True where quantized operators run in integers: they round the bias, and requantize in fixed point.
     fixed_point: bool = False
+    # True where a quantized clamp may read the result of the operator before it unrounded.
+    fuses_clamps: bool = False
     # The function that it computes in place of a node's operator, where that is another one.
     kernel_for: Callable[[Graph, Node], Kernel | None] = lambda graph, node: None
 
@@ -97,6 +100,11 @@ class Backend:
     numerics: Numerics = Numerics()
     # The precision that a delegate's compile specs ask for.
     precision_in: Callable[[Mapping[str, bytes]], str | None] = lambda specs: None
+
+    # True where its passes take the activations' quantize nodes out of the graph, and it still applies them.
+    folds_quantization: bool = False
+    # From its compiler's reports: for each of its own names, the oldest names of the nodes that it came from.
+    origins_in: Callable[[Sequence[Source]], Mapping[str, Sequence[str]]] = lambda reports: {}
 
     # From a delegate's data, and a way to look up the program's named data: its constants, in order.
     stored_constants: Callable[[StoredTensor, NamedData], list[StoredTensor]] = lambda data, named: []

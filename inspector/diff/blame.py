@@ -10,7 +10,7 @@ from inspector.diff.run_checker import CheckedRun
 from inspector.findings import Cause, Finding, fault, remark
 from inspector.ir.control_flow import WRITE_BACK, is_glue
 from inspector.ir.graph import Node
-from inspector.mapping.pairing.checks import GUESSED_PARTITION
+from inspector.mapping.pairing.checks import BACKENDS_OWN, GUESSED_PARTITION
 from inspector.numerics.families import Family, family_of
 
 
@@ -71,7 +71,7 @@ class Blame:
                 else OK
             )
         if result.value is None:
-            self._last_unpaired = tensor
+            self._last_unpaired = self._last_unpaired if result.doubt == BACKENDS_OWN else tensor
         else:
             self._producers[result.value] = tensor
             if reached or tensor.failed:

@@ -24,13 +24,14 @@ from inspector.findings import (
     verdict_of,
 )
 from inspector.ir.graph import refs_in
-from inspector.mapping.pairing.checks import Check
+from inspector.mapping.pairing.checks import BACKENDS_OWN, Check
 from inspector.numerics.families import Family, family_of
 from inspector.replay.evaluate import RANDOM
 
 _LISTED_REASONS, _LISTED_WEIGHTS = 5, 3
 # An output this far from the reference is worth a word even where every step is right.
 _NOTABLE_DRIFT = 1e-2
+_HARMLESS = (RANDOM, BACKENDS_OWN.code)
 
 
 @dataclass
@@ -150,12 +151,12 @@ class Conclusion:
         return _blaming(worst).about(rows=[culprit, *alike])
 
     def _unchecked(self) -> Iterator[Finding]:
-        # A random value leaves the verdict as it is, so it must not crowd out a reason that changes it.
-        reasons = sorted(self._excused, key=lambda each: (each.code == RANDOM, -len(self._excused[each])))
+        # A reason that leaves the verdict as it is must not crowd out one that changes it.
+        reasons = sorted(self._excused, key=lambda each: (each.code in _HARMLESS, -len(self._excused[each])))
         for reason in reasons[:_LISTED_REASONS]:
             rows = self._excused[reason]
             found = remark("not_checked", count=len(rows), reason=reason).about(rows=rows)
-            yield found if reason.code == RANDOM else replace(found, severity=Severity.DOUBT)
+            yield found if reason.code in _HARMLESS else replace(found, severity=Severity.DOUBT)
         if len(reasons) > _LISTED_REASONS:
             yield remark("more_reasons")
 

@@ -71,7 +71,9 @@ def _side(files: Files, method: str | None) -> _Side:
     evidence = gather_evidence(files)
     if evidence.doubts:
         raise InspectorError(evidence.doubts[0])
-    methods = methods_of_runs(files, evidence.dump, methods_of(evidence.record, files.program), method)
+    methods = methods_of_runs(
+        files, evidence.dump, methods_of(evidence.record, files.program, files.reports), method
+    )
     seen: Counter[str] = Counter()
     runs = {}
     for number, (block, ran) in enumerate(zip(evidence.dump.runs, methods, strict=True)):

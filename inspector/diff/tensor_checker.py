@@ -17,7 +17,7 @@ from inspector.diff.options import Options, names_of, select
 from inspector.diff.walk import Replayed, Walk
 from inspector.findings import remark
 from inspector.ir.graph import Node
-from inspector.mapping.pairing.checks import Check, Logged
+from inspector.mapping.pairing.checks import BACKENDS_OWN, Check, Logged
 from inspector.numerics.judgment import Expectation, Judgment, judge
 from inspector.numerics.metrics import comparable, compare
 from inspector.numerics.replay import Replay
@@ -75,6 +75,8 @@ class TensorChecker:
 
     def _nodes_of(self, check: Check, result: Logged) -> list[Node]:
         graph = self._walk.graph
+        if result.doubt == BACKENDS_OWN:
+            return []
         if result.value is None or len(check.members) == 1:
             return sorted(check.members, key=graph.order.__getitem__)
         upstream = graph.cone([result.value], set(check.leaves).__contains__)

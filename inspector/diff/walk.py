@@ -145,14 +145,17 @@ class Walk:
         )
 
     def _pair_by_value(self, result: Logged, own: Any) -> None:
-        def distance(rival: Logged) -> float:
-            device = self.device_tensor(rival.tensor)
+        def distance(tensor: LoggedTensor) -> float:
+            device = self.device_tensor(tensor)
             return compare(device, own).rel_l2 if comparable(device, own) else math.inf
 
         later = result.rivals[result.rivals.index(result) + 1 :] if result.rivals else []
-        if later and (current := distance(result)) > ALIKE:
-            nearest = min(later, key=distance)
-            if distance(nearest) < _CLEARLY_NEARER * min(current, 1.0):
+        for each in (result, *later):
+            if len(each.layouts) > 1:
+                each.tensor = min(each.layouts, key=distance)
+        if later and (current := distance(result.tensor)) > ALIKE:
+            nearest = min(later, key=lambda each: distance(each.tensor))
+            if distance(nearest.tensor) < _CLEARLY_NEARER * min(current, 1.0):
                 result.trade_places(nearest)
 
     def _follow_ties(self, replayed: Replayed) -> None:

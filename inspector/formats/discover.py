@@ -163,6 +163,7 @@ class _Sorter:
             self._read_log(log)
         files.named_buffers = _distinct(files.named_buffers)
         files.data_files = [read_data_file(source) for source in self._all(kinds.DATA)]
+        files.reports = self._all(kinds.REPORT)
         self._read_inputs(inputs)
         for source in self._corrupt_dumps:
             dump = repair_dump(source, files, find_sizes)

@@ -37,6 +37,7 @@ class Files:
     found_tensors: list[Source] = field(default_factory=list)
     given_cases: list[Case] = field(default_factory=list)
     data_files: list[DataFile] = field(default_factory=list)
+    reports: list[Source] = field(default_factory=list)
     # What `discover` did to the files, and which it had no use for.
     remarks: list[Finding] = field(default_factory=list)
 
@@ -121,6 +122,7 @@ class Files:
             ("program", self.program if not self.bundle or self.program is not self.bundle.program else None),
             ("bundled program", self.bundle),
             *(("weights", each) for each in self.data_files),
+            *(("compiler report", each) for each in self.reports),
             ("inputs", self.captured),
         ]
         return [(role, each.name) for role, each in roles if each is not None]

@@ -10,6 +10,7 @@ from inspector.errors import InspectorError
 from inspector.formats.archive import Archive, gunzipped, is_tar, is_zip, tar_members
 from inspector.formats.bundle import is_bundle
 from inspector.formats.captured_runs import is_captured_runs
+from inspector.formats.compiler_reports import is_report
 from inspector.formats.data_file import is_data_file
 from inspector.formats.etdump import is_dump
 from inspector.formats.etrecord import is_record
@@ -20,6 +21,7 @@ from inspector.formats.tensor_files import is_tensor_file
 
 RECORD, DUMP, SERIAL_LOG = "an ETRecord", "an ETDump", "a serial log"
 PROGRAM, BUNDLE, DATA = "a program", "a bundled program", "the weights of a program"
+REPORT = "a compiler's report"
 CAPTURED_RUNS, TENSORS = "the inputs of a capture", "a file of tensors"
 ARCHIVE, OTHER, EMPTY, UNKNOWN = "an archive", "a file of another kind", "empty", "of no known format"
 EXECUTORCH_KINDS = (RECORD, DUMP, SERIAL_LOG, PROGRAM, BUNDLE)
@@ -37,7 +39,7 @@ def recognize(source: Source) -> str:
         *((RECORD, is_record), (DUMP, is_dump), (PROGRAM, is_program), (BUNDLE, is_bundle)),
         *((DATA, is_data_file), (ARCHIVE, is_tar)),
         *((CAPTURED_RUNS, is_captured_runs), (TENSORS, is_tensor_file), (ARCHIVE, is_zip)),
-        *((SERIAL_LOG, is_serial_log), (OTHER, _is_foreign)),
+        *((SERIAL_LOG, is_serial_log), (REPORT, is_report), (OTHER, _is_foreign)),
     )
     return next((kind for kind, test in tests if test(source)), UNKNOWN)
 

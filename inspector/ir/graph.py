@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+# An integer kernel applies these operators as it requantizes.
+CLAMPS = ("relu", "relu6", "hardtanh", "clamp")
+
 
 @dataclass(frozen=True, slots=True)
 class Ref:

@@ -100,6 +100,12 @@ def ancestors(node: Node) -> list[tuple[str, str, int]]:
     return line
 
 
+def oldest_name(node: Node) -> str:
+    """The one name that survives every pass."""
+    line = ancestors(node)
+    return line[-1][0] if line else node.name
+
+
 def _all_nodes(graph: Graph) -> list[Node]:
     bodies = [value for node in graph.nodes for _, value in node.args if isinstance(value, Graph)]
     return [node for body in bodies for node in _all_nodes(body)] + list(graph.nodes)

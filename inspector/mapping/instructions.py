@@ -71,7 +71,6 @@ def map_instructions(method: Method, kernel_names: Mapping[int, str] | None = No
         ]
         nodes = members if certain else placement.possible[position] or by_handle
         about = method.describe(nodes)
-        delegate = method.maps.delegates.get(step.instruction)
         rows.append(
             InstructionInfo(
                 method=method.name,
@@ -85,22 +84,10 @@ def map_instructions(method: Method, kernel_names: Mapping[int, str] | None = No
                 backend=step.backend or PORTABLE,
                 evidence="exact" if certain else "by handle",
                 nodes=tuple(node for node in nodes if not is_glue(node)),
-                identifiers=nodes_by_identifier(delegate.identifiers, nodes) if delegate else {},
+                identifiers=method.nodes_by_identifier(step.instruction, nodes),
             )
         )
     return rows
-
-
-def nodes_by_identifier(
-    identifiers: Mapping[str, tuple[int, ...]], members: list[Node]
-) -> dict[str, tuple[Node, ...]]:
-    by_handle: dict[int | None, list[tuple[int, Node]]] = {}
-    for index, node in enumerate(members):
-        by_handle.setdefault(node.handle, []).append((index, node))
-    return {
-        name: tuple(node for _, node in sorted(each for h in set(handles) for each in by_handle.get(h, [])))
-        for name, handles in identifiers.items()
-    }
 
 
 def _is_forced(placement: Placement, position: int) -> bool:

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from inspector.backends import backend_of
 from inspector.formats.etrecord import MethodMaps, Record
 from inspector.formats.program import Plan, Program
+from inspector.formats.source import Source
 from inspector.ir.control_flow import WRITE_BACK, is_glue
 from inspector.ir.graph import ExportedGraph, Node
-from inspector.ir.origin import Origins, common_module
+from inspector.ir.origin import Origins, common_module, oldest_name
+from inspector.mapping.folded_quantization import restore_quantization
 from inspector.mapping.lifetimes import Lifetime, find_lifetimes
 from inspector.mapping.program_flow import ProgramFlow
 
 _LISTED_OPS = 3
 # These move, relabel or requantize values. They are named only where nothing else is computed.
-_PLUMBING = ("view", "permute", "expand", "squeeze", "clone", "alias", "quantize", "qparams", "dim_order")
+_MOVING = ("view", "permute", "expand", "squeeze", "clone", "alias", "dim_order")
+_QUANTIZING = ("quantize_", "qparams")
 
 
 @dataclass(frozen=True)
@@ -30,16 +34,52 @@ class Description:
 
 
 class Method:
-    def __init__(self, record: Record, name: str, program: Program | None = None) -> None:
+    def __init__(
+        self, record: Record, name: str, program: Program | None = None, reports: Sequence[Source] = ()
+    ) -> None:
         self.record = record
         self.name = name
-        self.maps = record.maps.get(name, MethodMaps({}, {}))
+        self.reports = reports
         self.plan: Plan | None = program.methods.get(name) if program else None
+        self._recorded_maps = record.maps.get(name, MethodMaps({}, {}))
+        delegates = self._recorded_maps.delegates.items()
+        self._folding = [index for index, each in delegates if backend_of(each.backend).folds_quantization]
 
     @cached_property
     def program(self) -> ExportedGraph:
-        """The last graph recorded."""
-        return self.record.device_graph(self.name)
+        """The last graph recorded, with the quantization that a backend's passes took out of it."""
+        return self._restored[0] if self._folding else self.record.device_graph(self.name)
+
+    @cached_property
+    def maps(self) -> MethodMaps:
+        return self._restored[1] if self._folding else self._recorded_maps
+
+    @cached_property
+    def _restored(self) -> tuple[ExportedGraph, MethodMaps]:
+        last, edge = self.record.device_graph(self.name), self.record.stage_names(self.name)["edge"]
+        return restore_quantization(
+            last, self.record.graph(edge).graph, self._recorded_maps, self._folding, self.origins
+        )
+
+    def nodes_by_identifier(self, instruction: int, members: Sequence[Node]) -> dict[str, tuple[Node, ...]]:
+        """The nodes that each of a delegate's own names covers, by its map or by its compiler's reports."""
+        delegate = self.maps.delegates.get(instruction)
+        if delegate is None:
+            return {}
+        keys: Mapping[str, Sequence[object]] = delegate.identifiers or self._reported[delegate.backend]
+        by_key: dict[object, list[tuple[int, Node]]] = {}
+        for index, node in enumerate(members if keys else ()):
+            key = node.handle if delegate.identifiers else oldest_name(node)
+            by_key.setdefault(key, []).append((index, node))
+        return {
+            name: tuple(node for _, node in sorted(each for k in set(listed) for each in by_key.get(k, [])))
+            for name, listed in keys.items()
+        }
+
+    @cached_property
+    def _reported(self) -> dict[str, Mapping[str, Sequence[str]]]:
+        backends = {each.backend for each in self.maps.delegates.values()}
+        return {name: backend_of(name).origins_in(self.reports) for name in backends}
 
     @cached_property
     def flow(self) -> ProgramFlow | None:
@@ -82,8 +122,11 @@ class Method:
 
 
 def computing_nodes(nodes: Sequence[Node]) -> Sequence[Node]:
-    return [node for node in nodes if not any(word in node.base_op for word in _PLUMBING)] or nodes
+    plain = [node for node in nodes if not any(word in node.base_op for word in _QUANTIZING)]
+    return [node for node in plain if not any(word in node.base_op for word in _MOVING)] or plain or nodes
 
 
-def methods_of(record: Record, program: Program | None = None) -> dict[str, Method]:
-    return {name: Method(record, name, program) for name in record.methods}
+def methods_of(
+    record: Record, program: Program | None = None, reports: Sequence[Source] = ()
+) -> dict[str, Method]:
+    return {name: Method(record, name, program, reports) for name in record.methods}

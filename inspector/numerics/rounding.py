@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from inspector.backends.record import Numerics
-from inspector.ir.graph import Graph, Node, Ref
+from inspector.ir.graph import CLAMPS, Graph, Node, Ref
 from inspector.numerics import families
 from inspector.numerics.families import Family, family_of, term_count
 from inspector.numerics.grids import step_size
@@ -33,6 +33,8 @@ ONE_PASS_LIMIT = 1.2e-5
 # A value this near to a tie, in steps, may round either way: one that the device logged, one that it
 # computed in floats, and one that it requantized in fixed point.
 _LOGGED_TIE, _COMPUTED_TIE, _FIXED_POINT_TIE = 1e-4, 1e-3, 1e-2
+# What rounding moves a value by, in steps.
+_ROUNDING_RMS = 12**-0.5
 _STEP_ULPS = 16
 _SAMPLED_SUMS = 16
 # A prime, so that the signs do not repeat along any dimension.
@@ -92,6 +94,8 @@ class Nudge:
         family, self._numerics = family_of(node), self._policy(node)
         if self._numerics.epsilon:
             args = [self._scaled(arg, self._numerics.epsilon / 2) if _is_float(arg) else arg for arg in args]
+        if self._numerics.fuses_clamps and node.base_op in CLAMPS and node.inputs[0] in self._steps:
+            args = [args[0] + self._signs(args[0]) * _ROUNDING_RMS * self._steps[node.inputs[0]], *args[1:]]
         results = self._nudged(node, family, args, apply)
         if family is not Family.MOVES or self._computed.intersection(node.inputs):
             self._computed.update(node.outputs)

@@ -12,6 +12,8 @@ EXACT = "exact"
 BY_VALUE = "by value"
 UNPAIRED = "unpaired"
 GUESSED_PARTITION = remark("guessed_partition")
+# A tensor from inside a partition that the graph has no value for. It casts no doubt on the others.
+BACKENDS_OWN = remark("backends_own_tensor")
 
 
 @dataclass(eq=False)
@@ -31,10 +33,12 @@ class Logged:
     rivals: list[Logged] = field(default_factory=list, repr=False)
     # Its place in the run's execution order.
     order: int = 0
+    # The ways to read a tensor that the backend laid out itself. The values decide among them.
+    layouts: list[LoggedTensor] = field(default_factory=list, repr=False)
 
     def trade_places(self, other: Logged) -> None:
         """Swaps the two logged tensors, with their places in the run. The graph values stay."""
-        for name in ("tensor", "instruction", "output", "order"):
+        for name in ("tensor", "instruction", "output", "order", "identifier", "layouts"):
             mine, theirs = getattr(self, name), getattr(other, name)
             setattr(self, name, theirs)
             setattr(other, name, mine)

@@ -13,8 +13,9 @@ from inspector.findings import FilePath, place, remark
 from inspector.formats.etdump import Block, DebugEvent
 from inspector.ir.graph import ExportedGraph
 from inspector.mapping.method import Method
-from inspector.mapping.pairing.checks import Check, Logged
-from inspector.mapping.pairing.delegates import pair_delegate, pair_inner
+from inspector.mapping.pairing.checks import BACKENDS_OWN, Check, Logged
+from inspector.mapping.pairing.delegates import pair_delegate
+from inspector.mapping.pairing.inner import pair_inner
 from inspector.mapping.pairing.kernels import pair_kernel
 from inspector.mapping.pairing.ledger import Ledger, tensors_of
 from inspector.mapping.pairing.outputs import pair_outputs
@@ -50,7 +51,8 @@ class PairedRun:
         """How much of the run the graph does not explain."""
         steps = zip(self.placement.steps, self.placement.members, strict=True)
         strays = sum(bool(step.handles) and not members for step, members in steps)
-        return strays + sum(result.value is None or result.doubt is not None for result in self.results)
+        results = (result for result in self.results if result.doubt != BACKENDS_OWN)
+        return strays + sum(result.value is None or result.doubt is not None for result in results)
 
 
 Placements = dict[Hashable, Placement]
@@ -100,9 +102,8 @@ class _Pairer:
     def run(self) -> PairedRun:
         for position, step in enumerate(self._placement.steps):
             events = self._events.get(position, [])
-            for event in events:
-                if event.delegate_id is not None:
-                    pair_inner(self._ledger, position, event)
+            if inner := [event for event in events if event.delegate_id is not None]:
+                pair_inner(self._ledger, position, inner)
             tensors = tensors_of([event for event in events if event.delegate_id is None])
             if tensors and step.is_delegate:
                 pair_delegate(self._ledger, position, tensors)
