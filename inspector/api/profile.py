@@ -15,6 +15,7 @@ from inspector.api.session import Session
 from inspector.api.tables import as_figure, profile_frame
 from inspector.errors import InspectorError
 from inspector.profile.analysis import Analysis, Row
+from inspector.profile.backend_costs import backend_costs, cost_columns
 from inspector.profile.comparison import compare
 from inspector.profile.delegation import DELEGATION_COLUMNS, PARTITION_COLUMNS, delegation, partitions
 from inspector.profile.intervals import STATISTICS
@@ -64,6 +65,10 @@ class Profile(Result[Analysis]):
         return profile_frame(
             totals(self._analysis, key), ("method", key, *STATISTICS, "self", "share", "typical")
         )
+
+    def backend_costs(self, by: str | None = None) -> pd.DataFrame:
+        """What backends count or estimate for their operators, or totals by "op", "module" or "source"."""
+        return profile_frame(backend_costs(self._analysis, by), cost_columns(by))
 
     @cached_property
     def delegation(self) -> pd.DataFrame:

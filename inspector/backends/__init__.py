@@ -7,6 +7,7 @@ from functools import cache
 from importlib import import_module
 
 from inspector.backends.record import Backend, InnerEvent
+from inspector.errors import InspectorError
 
 
 @cache
@@ -18,6 +19,18 @@ def known_backends() -> tuple[Backend, ...]:
 def backend_of(identifier: str) -> Backend:
     """`identifier` is the name in a record or a program. An unknown backend gets the strict default."""
     return next((each for each in known_backends() if each.identifier == identifier), Backend(identifier))
+
+
+def backend_named(name: str) -> Backend:
+    """One that is ready to be lowered to."""
+    named = {each: backend for backend in known_backends() for each in backend.names}
+    if name.lower() not in named:
+        raise InspectorError(
+            f"There is no backend named {name!r}. Use one of {', '.join(named)}; "
+            "or pass that backend's partitioner or your own function to lower with."
+        )
+    named[name.lower()].check_installed()
+    return named[name.lower()]
 
 
 def author_of(event: InnerEvent, identifier: str | None) -> Backend:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from typing import Any
 
+from inspector.errors import InspectorError
 from inspector.formats.source import Source
 from inspector.formats.stored import StoredTensor
 from inspector.ir.graph import Graph, Node
@@ -16,6 +19,8 @@ BACKEND_TICKS = "backend ticks"
 
 # Takes a node's arguments by name.
 Kernel = Callable[..., Any]
+# By a backend's own name for something: the nodes that the delegate map gives it.
+Identifiers = Mapping[str, Sequence[Node]]
 NamedData = Callable[[str], StoredTensor | None]
 
 
@@ -70,11 +75,32 @@ class InferredNodes:
 
 
 @dataclass(frozen=True)
+class Estimate:
+    """What a compiler expects one layer to cost. `sram` is the bytes in use while it runs."""
+
+    instruction: int | None
+    name: str
+    nodes: Sequence[Node]
+    cycles: float
+    macs: float
+    sram: float
+
+
+@dataclass(frozen=True)
 class Form:
     """A way in which a program may store a weight, and the way back."""
 
     store: Callable[[Any], Any]
     restore: Callable[[Any], Any]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What a backend wants `to_edge_transform_and_lower` to be given. Both mappings are by method."""
+
+    programs: Mapping[str, Any]
+    passes: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    compile_config: Any = None
 
 
 AS_IT_IS = Form(lambda weight: weight, lambda stored: stored)
@@ -90,6 +116,12 @@ def plain_reading(event: InnerEvent) -> Reading:
     if event.starts_at_zero:
         return Reading("value", BACKEND_TICKS)
     return INTERVAL if event.within_call else Reading("own clock", BACKEND_TICKS)
+
+
+def mapped_nodes(name: str, identifiers: Identifiers, nodes: Sequence[Node]) -> Sequence[Node]:
+    """A backend may add to the name that it was given: "aten_relu_default:OpId_17 (cycles)"."""
+    keys = (name, name.partition(":")[0], name.partition(" (")[0])
+    return next(filter(None, map(identifiers.get, keys)), ())
 
 
 @dataclass(frozen=True)
@@ -115,10 +147,46 @@ class Backend:
     read_event: Callable[[InnerEvent], Reading] = plain_reading
     # The operator that an event of this name stands for.
     operator_of: Callable[[str], str] = lambda name: name
+    # Whether an event stands for one operator, even where no node is found for it.
+    is_operator: Callable[[str], bool] = lambda name: False
+    # From an event's name, the delegate map and the partition's nodes: the nodes that the name leads to.
+    nodes_named: Callable[[str, Identifiers, Sequence[Node]], Sequence[Node]] = mapped_nodes
+    # From its compiler's reports, and its partitions' nodes by instruction.
+    estimates_in: Callable[[Sequence[Source], Mapping[int, Sequence[Node]]], Iterable[Estimate]] = lambda *_: ()
     # From the names of a call's events, in order, and the partition's nodes: the nodes, by event index.
     infer_nodes: Callable[[Sequence[str], Sequence[Node]], Mapping[int, InferredNodes]] = lambda *_: {}
 
-    # What users call it in `partitioner=`, where we can lower to it.
+    # What users call it in `partitioner=`, where we can lower to it; or one name for each of its targets.
     name: str | None = None
-    partitioners: Callable[[], list[Any]] = list
-    quantizers: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
+    targets: tuple[str, ...] = ()
+    runs_on_desktop: bool = False
+    # The modules that lowering to it needs beyond ExecuTorch, and our extra that installs them.
+    requires: tuple[str, ...] = ()
+    extra: str = ""
+    # Makes this process able to lower to it, and to run it.
+    set_up: Callable[[], None] = lambda: None
+    set_up_runtime: Callable[[], None] = lambda: None
+    # These two take the name that the user gave.
+    partitioners: Callable[[str], list[Any]] = lambda name: []
+    quantizers: Mapping[str, Callable[[str], Any]] = field(default_factory=dict)
+    # True for the backend whose quantizers serve where no other is named.
+    is_default_quantizer: bool = False
+    # The keywords of `convert_pt2e` that a quantizer needs, if it is one of this backend's.
+    conversion_for: Callable[[Any], Mapping[str, Any]] = lambda quantizer: {}
+    # From the programs by method and its partitioner: what to lower in their place, while it lasts.
+    lowering: Callable[[Mapping[str, Any], Any], AbstractContextManager[Recipe]] | None = None
+    # The reports, by file name, that a partitioner of its own collected while it lowered.
+    reports_of: Callable[[Any], Mapping[str, bytes]] = lambda partitioner: {}
+    # Whether these compile specs make it log tensors from inside.
+    logs_inside: Callable[[Mapping[str, bytes]], bool] = lambda specs: False
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.name,) if self.name else self.targets
+
+    def check_installed(self, *more: str) -> None:
+        if missing := [each for each in (*self.requires, *more) if find_spec(each) is None]:
+            raise InspectorError(
+                f"{self.identifier} needs {missing[0]}, which is not installed. "
+                f"In the folder of etinspect, run: pip install '.[{self.extra}]'"
+            )

@@ -20,12 +20,21 @@ TRUST = "A .pt2 is loaded by torch, which unpickles it: pass only one that you t
 def lowering_options(command: Command) -> Command:
     return decorated(
         command,
-        click.option("--backend", metavar="NAME", help="portable, xnnpack, or MODULE:NAME of a partitioner."),
+        click.option(
+            "--backend",
+            metavar="NAME",
+            help="portable, xnnpack, openvino, qnn, tosa, ethos-u55-128 and its kin, coreml, vulkan, "
+            "or MODULE:NAME of a partitioner.",
+        ),
         click.option("--pass", "passes", metavar="MODULE:NAME", multiple=True, help="A transform pass."),
         click.option(
             "--lower", metavar="MODULE:NAME", help="Your own function that lowers an exported program."
         ),
-        click.option("--quantize", metavar="NAME", help="int8, int8-dynamic, or MODULE:NAME of a quantizer."),
+        click.option(
+            "--quantize",
+            metavar="NAME",
+            help="int8, int8-dynamic, a backend's name, or MODULE:NAME of a quantizer.",
+        ),
         click.option(
             "--import", "modules", metavar="MODULE", multiple=True, help="A module with custom operators."
         ),

@@ -14,6 +14,7 @@ from inspector.diff.blame import Blame
 from inspector.diff.conclusion import Conclusion
 from inspector.diff.constants import Constants
 from inspector.diff.damage import BufferCheck
+from inspector.diff.exposure import effect_of_exposing
 from inspector.diff.long_dump import Sampling, is_long
 from inspector.diff.options import Options, idle_patterns
 from inspector.diff.outputs import distance
@@ -219,6 +220,8 @@ class _Diagnoser:
                 self._sampling.add(run)
             if self._watcher:
                 self._watcher.see(run)
+            if plain := self._inputs.plain_outputs(number):
+                self._conclusion.findings += effect_of_exposing(run, plain)
         elif self._earlier:
             self._earlier.skip(run)
 

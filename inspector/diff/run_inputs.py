@@ -78,6 +78,10 @@ class RunInputs:
         outputs = None if self._has_left_capture else self._captured[run.number].outputs
         return None if outputs is None else list(map(as_value, outputs))
 
+    def plain_outputs(self, number: int) -> list[Any]:
+        """What the program returned without its exposed values, where `capture` exposed some."""
+        return list(map(as_value, self._captured[number].plain_outputs or ())) if self._captured else []
+
     def _captured_values(self, number: int) -> dict[str, Any] | None:
         call = Call.of(self._captured[number].inputs) if self._captured else None
         program = self._methods[number].program

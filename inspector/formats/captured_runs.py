@@ -21,6 +21,8 @@ class CapturedRun:
     inputs: tuple[Any, ...]
     # What the module returned in eager PyTorch. Version 1 of the file has none.
     outputs: tuple[Any, ...] | None = None
+    # What the program returned without its exposed values, where it has some.
+    plain_outputs: tuple[Any, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ def to_document(runs: Sequence[CapturedRun], dump: bytes) -> dict[str, Any]:
         "dump_sha256": digest(dump),
         "runs": [
             {"method": run.method, "inputs": list(run.inputs), "outputs": run.outputs and list(run.outputs)}
+            | ({"plain_outputs": list(run.plain_outputs)} if run.plain_outputs else {})
             for run in runs
         ],
     }
@@ -61,7 +64,11 @@ def read_captured_runs(source: Source) -> CapturedRuns:
                 f"{source.name} was written by a newer etinspect. Upgrade, or remove the file."
             )
         runs = tuple(
-            CapturedRun(str(run["method"]), tuple(run["inputs"]), tuple(run.get("outputs") or ()) or None)
+            CapturedRun(
+                str(run["method"]),
+                tuple(run["inputs"]),
+                *(tuple(run.get(key) or ()) or None for key in ("outputs", "plain_outputs")),
+            )
             for run in document["runs"]
         )
         return CapturedRuns(source.name, runs, str(document["dump_sha256"]), dict(document.get("files", {})))

@@ -28,6 +28,8 @@ from inspector.ir.graph import (
 from inspector.ir.writes import unwrapped
 
 KNOWN_SCHEMA_MAJOR = 5
+# A program with exposed values returns `(outputs, {EXPOSED: [values]})`. Every pass keeps that structure.
+EXPOSED = "etinspect_inside"
 MAX_NESTING = 32
 _DTYPES = dict(
     enumerate(
@@ -90,17 +92,27 @@ def read_exported(
             mutations[_mutated(body, holders)] = output.name
         else:
             user_outputs.append(output)
+    own = len(user_outputs) - _exposed_count(module)
     return ExportedGraph(
         name,
         graph,
         tuple(user_inputs),
-        tuple(user_outputs),
+        tuple(user_outputs[:own]),
         weight_names,
         mutations,
         _input_structure(module),
         load_weights,
         load_example_inputs,
+        tuple(user_outputs[own:]),
     )
+
+
+def _exposed_count(module: dict[str, Any]) -> int:
+    called = (module.get("module_call_graph") or [{}])[0].get("signature") or {}
+    if EXPOSED not in called.get("out_spec", ""):
+        return 0
+    added = json.loads(called["out_spec"])[1]["children_spec"][-1]
+    return len(added["children_spec"][0]["children_spec"])
 
 
 def _mutated(spec: dict[str, Any], holders: Mapping[str, str]) -> str:

@@ -142,6 +142,8 @@ class ExportedGraph:
     input_structure: Any
     load_weights: Callable[[], Mapping[str, Any]] = field(repr=False)
     load_example_inputs: Callable[[], Any] = field(repr=False)
+    # What `capture(inside=True)` made the program return after the model's own outputs.
+    exposed: tuple[Any, ...] = ()
 
     @cached_property
     def weights(self) -> dict[str, Any]:

@@ -12,8 +12,10 @@ from typing import Any
 from inspector.ir.graph import ExportedGraph, Graph, Node
 
 _FRAME = re.compile(r'^\s*File "(.*)", line (\d{1,9}), in (.*)$')
-_FRAMEWORK_FILE = re.compile(
-    r"(^|/)(torch/(nn|fx|ao|export|utils|functional|_\w+)|torchao|executorch/exir)[/.]|^<eval_with_key>"
+_FRAMEWORK_FILE = re.compile(r"(^|/)(torch/(nn|fx|ao|export|utils|functional|_\w+)|torchao)[/.]")
+# A backend's passes, and code that torch generated.
+_NO_SOURCE_FILE = re.compile(
+    r"(^|/)executorch/(exir|backends(?!.*/test/))/|^<eval_with_key>|torch/(fx|_dynamo)/"
 )
 _STACK_ENTRY_START = re.compile(r";(?=L__|L\[|fn|getattr)")
 
@@ -32,7 +34,10 @@ class Frame:
 
 @dataclass(frozen=True)
 class Origin:
-    """`stack` runs from the outermost call inward; `frame` is the innermost in the user's code."""
+    """`stack` runs from the outermost call inward; `frame` is the innermost in the user's code.
+
+    Without one, the module path says more than a line in torch's own files would.
+    """
 
     aten_node: str | None
     aten_op: str
@@ -67,6 +72,11 @@ class Origins:
             described = node if "stack_trace" in node.metadata else self._aten_nodes.get(name or "", node)
             stack, frame = _frames(described.metadata.get("stack_trace", ""))
             module, module_class = _module(described.metadata.get("nn_module_stack", ""))
+            if frame is None and stack and (older := self._aten_nodes.get(name or "")):
+                # A pass that decomposes a node may replace its stack with the pass's own.
+                stack, frame = _frames(older.metadata.get("stack_trace", ""))
+            if frame is None and not module:
+                frame = next((each for each in reversed(stack) if not _matches(_NO_SOURCE_FILE, each)), None)
             self._known[node] = Origin(name, ".".join(op.split(".")[:2]), module, module_class, stack, frame)
         return self._known[node]
 
@@ -119,8 +129,14 @@ def _frames(trace: str) -> tuple[tuple[Frame, ...], Frame | None]:
         if found := _FRAME.match(line[:4096]):
             text = "" if _FRAME.match(following[:4096]) else following.strip()
             frames.append(Frame(found[1], int(found[2]), found[3], text))
-    own = [frame for frame in frames if not _FRAMEWORK_FILE.search(frame.file.replace("\\", "/"))]
-    return tuple(frames), (own or frames)[-1] if frames else None
+    own = [
+        each for each in frames if not _matches(_FRAMEWORK_FILE, each) and not _matches(_NO_SOURCE_FILE, each)
+    ]
+    return tuple(frames), own[-1] if own else None
+
+
+def _matches(files: re.Pattern[str], frame: Frame) -> bool:
+    return bool(files.search(frame.file.replace("\\", "/")))
 
 
 def _module(stack: str) -> tuple[str, str]:

@@ -22,16 +22,29 @@ from inspector.formats.captured_runs import CapturedRun, to_document
 from inspector.formats.etrecord import Record
 from inspector.formats.program import read_program
 from inspector.formats.source import open_source
+from inspector.lab.buffer_size import is_out_of_room, room_for_inner_tensors
 from inspector.lab.calls import leaves_of
 from inspector.lab.eager import eager_outputs
 from inspector.lab.finished_program import is_finished, open_finished
 from inspector.lab.generate import convention_for_generating, generated_runs
-from inspector.lab.host import Trace, buffer_size, time_runs, trace, write_data_file
-from inspector.lab.isolation import DEFAULT_TIMEOUT, isolated, start_worker
+from inspector.lab.host import (
+    Trace,
+    buffer_size,
+    laid_out_for,
+    raw_input_files,
+    run_program,
+    time_runs,
+    trace,
+    write_data_file,
+)
+from inspector.lab.inside import expose
+from inspector.lab.isolation import DEFAULT_TIMEOUT, RunError, isolated, start_worker
 from inspector.lab.keep_off import check_kept_off
-from inspector.lab.lower import Artifact, Lowered, Lowering, check_graph_names, recorded
+from inspector.lab.lower import Artifact, Lowered, Lowering, check_graph_names, data_files, recorded
+from inspector.lab.minimizer.subjects import recorded_backend, recorded_model
 from inspector.lab.own_folder import OwnFolder
 from inspector.lab.prepare import Prepared, explained, prepare
+from inspector.lab.quantize import resolved
 from inspector.lab.quiet import quietly
 from inspector.replay.calls import Call
 from inspector.views.output import write_whole
@@ -39,6 +52,7 @@ from inspector.views.wording import counted
 
 TIMING_RUNS = 10
 _NOTABLE_BYTES = 2**30
+_RETRIES, _GROWTH, _LEAST_RETRY_BYTES = 3, 4, 2**24
 RECORD, PROGRAM, DUMP, BUFFER, TIMING = "model.etrecord", "model.pte", "run.etdp", "run.bin", "timing.etdp"
 
 
@@ -61,6 +75,8 @@ def capture(
     extra_graphs: Mapping[str, Any] | None = None,
     strict: bool | None = None,
     generate: int = 0,
+    inside: bool | str | Sequence[str] = False,
+    run: bool = True,
     timing_runs: int = TIMING_RUNS,
     timeout: float = DEFAULT_TIMEOUT,
 ) -> Run:
@@ -68,13 +84,23 @@ def capture(
 
     model: a module or an exported program, or a mapping of them by method; or a `.pte` with its record.
     inputs: those of one run, a list of runs, `{method: either}`, or `[(method, inputs), ...]`.
-    partitioner: a partitioner, "xnnpack", a list, or either by method.
-    quantizer: a PT2E quantizer, "int8" or "int8-dynamic". It sees `calibration`, or else the inputs.
+    partitioner: a partitioner, a backend's name, a list, or either by method.
+    quantizer: a PT2E quantizer, "int8", "int8-dynamic" or a backend's name. It sees `calibration`.
     lower: your own function from the exported program to a program manager with an ETRecord.
-
+    inside: also log the values inside partitions: all, or those of the nodes that match these patterns.
+    run: `False` only writes the record, the program and the inputs, for a device to run.
     generate: after the inputs, this many steps that each feed back the device's best token.
+
     docs/capture.md has the other options.
     """
+    if inside and (isinstance(model, Run) or is_finished(model)):
+        # A finished program cannot return more, so its record's graph is lowered again.
+        source = model if isinstance(model, Run) else load(model)
+        partitioner = partitioner or (None if lower else recorded_backend(source))
+        with quietly():
+            model, inputs = recorded_model(source, inputs)
+    if generate and not run:
+        raise InspectorError("generate= feeds back the device's tokens, so it needs a run. Drop run=False.")
     lowering = Lowering(partitioner, transform_passes, compile_specs, compile_config, backend_config, lower)
     target = Path(out).expanduser() if out is not None else scratch_folder()
     check_folder(target)
@@ -84,11 +110,12 @@ def capture(
         "dynamic_shapes": dynamic_shapes,
         "dtype": dtype,
         "memory_format": memory_format,
-        "quantizer": quantizer,
+        "quantizer": resolved(quantizer, lowering.backend_name),
         "calibration": calibration,
         "strict": strict,
     }
-    start_worker()
+    if run:
+        start_worker()
     with tempfile.TemporaryDirectory() as scratch:
         prepared = None
         if is_finished(model):
@@ -99,10 +126,16 @@ def capture(
                 if extra_graphs:
                     check_graph_names(extra_graphs)
                 prepared = prepare(model, inputs, generate=generate, **preparation)
-                lowered = _lowered(prepared, lowering, extra_graphs, Path(scratch))
+                programs = expose(prepared.programs, inside) if inside else prepared.programs
+                lowered = _lowered(
+                    replace(prepared, programs=programs), lowering, extra_graphs, Path(scratch)
+                )
             runs = runs_of(prepared, lowered.program)
         runs += generated(lowered, runs, generate, timeout) if generate else []
         runs = _with_eager_outputs(prepared, runs) if prepared else runs
+        if not run:
+            return load(*_write_for_device(target, lowered, runs))
+        runs = _with_plain_outputs(prepared, lowering, runs, timeout) if prepared and inside else runs
         return load(*run_and_write(target, lowered, runs, timing_runs, timeout, announce=generate > 0))
 
 
@@ -116,10 +149,12 @@ def _lowered(
     prepared: Prepared, lowering: Lowering, extra_graphs: Mapping[str, Any] | None, folder: Path
 ) -> Lowered:
     check_kept_off(lowering.partitioner, prepared.programs.values())
+    reports: dict[str, bytes] = {}
     with explained("Lowering"):
-        manager = lowering(prepared.programs)
+        manager = lowering(prepared.programs, reports=reports)
     with explained("Writing the ETRecord"):
-        return recorded(manager, prepared.programs, extra_graphs, prepared.float_programs, folder)
+        lowered = recorded(manager, prepared.programs, extra_graphs, prepared.float_programs, folder)
+    return replace(lowered, reports=reports)
 
 
 def generated(
@@ -144,6 +179,27 @@ def _with_eager_outputs(prepared: Prepared, runs: Sequence[CapturedRun]) -> list
     with quietly():
         outputs = eager_outputs(prepared.untouched, [*prepared.calls, *generated])
     return [replace(run, outputs=each) for run, each in zip(runs, outputs, strict=True)]
+
+
+def _with_plain_outputs(
+    prepared: Prepared, lowering: Lowering, runs: Sequence[CapturedRun], timeout: float
+) -> list[CapturedRun]:
+    """Exposing a value keeps a backend from fusing across it, so the program also runs as it would ship."""
+    with quietly(), explained("Lowering"):
+        manager = lowering(prepared.programs, record=False)
+    with tempfile.TemporaryDirectory() as scratch:
+        data = write_data_file(Path(scratch), data_files(manager).values())
+        outputs = isolated(run_program, manager.buffer, runs, data, timeout=timeout)
+    return [replace(run, plain_outputs=tuple(each)) for run, each in zip(runs, outputs, strict=True)]
+
+
+def _write_for_device(out: Path, lowered: Lowered, runs: Sequence[CapturedRun]) -> list[Path]:
+    """ExecuTorch's example runners read raw files, so the first run's inputs are written that way too."""
+    plan = read_program(open_source(lowered.program)).methods[runs[0].method]
+    raw = raw_input_files(laid_out_for(plan, runs[0].inputs))
+    contents = {RECORD: lowered.record, PROGRAM: lowered.program, **lowered.data, **lowered.reports, **raw}
+    _folder(out).check(contents)
+    return _folder(out).write(contents, to_document(runs, b""))
 
 
 def _folder(out: Path) -> OwnFolder:
@@ -182,24 +238,39 @@ def run_and_write(
     announce: bool = False,
 ) -> list[Path]:
     """An earlier capture in `out` stays until this one has run."""
-    _folder(out).check(lowered.data)
+    _folder(out).check([*lowered.data, *lowered.reports])
     with tempfile.TemporaryDirectory() as scratch:
         program = lowered.program
         program = program if isinstance(program, Path) else write_whole(Path(scratch, PROGRAM), program)
         data = write_data_file(Path(scratch), lowered.data.values())
         size = isolated(buffer_size, program, runs, data, timeout=timeout)
+        size += room_for_inner_tensors(lowered.program, lowered.record, runs)
         if size > _NOTABLE_BYTES or announce:
             print(
                 f"The debug buffer of {counted(len(runs), 'run')} will take up to {size / 1e6:,.1f} MB.",
                 file=sys.stderr,
             )
-        traced = isolated(trace, program, runs, data, size, Path(scratch, BUFFER), timeout=timeout)
+        traced = _traced(program, runs, data, size, Path(scratch, BUFFER), timeout)
         timing = (
             isolated(time_runs, program, runs, timing_runs, data, timeout=timeout)
             if timing_runs > 0
             else None
         )
         return write_capture(out, lowered, runs, traced, timing)
+
+
+def _traced(
+    program: Path, runs: Sequence[CapturedRun], data: Path | None, size: int, buffer: Path, timeout: float
+) -> Trace:
+    """A backend may log more than the graph holds, and then the runtime aborts for lack of room."""
+    for _ in range(_RETRIES):
+        try:
+            return isolated(trace, program, runs, data, size, buffer, timeout=timeout)
+        except RunError as error:
+            if not is_out_of_room(str(error)):
+                raise
+        size = max(size * _GROWTH, _LEAST_RETRY_BYTES)
+    return isolated(trace, program, runs, data, size, buffer, timeout=timeout)
 
 
 def write_capture(
@@ -212,5 +283,6 @@ def write_capture(
         BUFFER: traced.debug_buffer,
         **({TIMING: timing} if timing else {}),
         **lowered.data,
+        **lowered.reports,
     }
     return _folder(out).write(contents, to_document(runs, traced.dump))

@@ -17,6 +17,7 @@ from typing import Any
 
 import torch
 
+from inspector.backends import backend_of
 from inspector.errors import InspectorError
 from inspector.formats.captured_runs import CapturedRun
 from inspector.formats.debug_buffer import needed_length
@@ -194,6 +195,15 @@ def laid_out_for(plan: Plan, inputs: Sequence[Any]) -> tuple[Any, ...]:
     return laid_out(plan, plan.inputs, inputs)
 
 
+def raw_input_files(inputs: Sequence[Any]) -> dict[str, bytes]:
+    """Each dense tensor's bytes as they lie in memory, by file name."""
+    return {
+        f"input_{index}.bin": each.as_strided([each.numel()], [1]).view(torch.uint8).numpy().tobytes()
+        for index, each in enumerate(inputs)
+        if isinstance(each, torch.Tensor)
+    }
+
+
 def write_data_file(folder: Path, contents: Collection[bytes | memoryview | Path]) -> Path | None:
     """Writes a program's `.ptd`, if it has one, where the runtime can load it."""
     if len(contents) > 1:
@@ -212,6 +222,14 @@ def _load(program: bytes | Path, data: Path | None, **options: Any) -> Any:
     plans = read_program(open_source(program)).methods.values()
     if any(each.name.startswith("llama::") for plan in plans for each in plan.instructions):
         import_module(MODULES["llama"])
+    for name in {each.name for plan in plans for each in plan.instructions if each.kind == "delegate"}:
+        backend = backend_of(name)
+        backend.set_up_runtime()
+        if backend.names and name not in Runtime.get().backend_registry.registered_backend_names:
+            raise InspectorError(
+                f"This machine's runtime has no {name}. Pass --no-run, or run=False in Python, to write the "
+                "files for a device; or give a runner."
+            )
     return Runtime.get().load_program(program, data_path=data, **options)
 
 

@@ -6,6 +6,7 @@ import copy
 import io
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
@@ -13,13 +14,15 @@ from typing import Any
 
 import torch
 from torch.export import ExportedProgram
+from torch.utils import _pytree as pytree
 
-from inspector.backends import known_backends
+from inspector.backends import backend_named, backend_of
 from inspector.backends.portable import PORTABLE
-from inspector.backends.record import Backend
+from inspector.backends.record import Backend, Recipe
 from inspector.errors import InspectorError
 from inspector.formats.etrecord import CAPTURED_ATEN, TRANSFORMED
 from inspector.lab.branch_constants import lift_branch_constants
+from inspector.lab.fallback_reasons import fallback_report, refusals
 from inspector.replay.calls import Arguments
 from inspector.replay.inputs import flat_leaves
 
@@ -34,6 +37,7 @@ class Lowered:
     record: Artifact
     # The `.ptd` files, by name, of a program whose weights live outside it.
     data: Mapping[str, Artifact] = field(default_factory=dict)
+    reports: Mapping[str, bytes] = field(default_factory=dict)
 
 
 def export_methods(
@@ -53,16 +57,6 @@ def export_methods(
             name: model if isinstance(model, ExportedProgram) else export(name, model)
             for name, model in models.items()
         }
-
-
-def backend_named(name: str) -> Backend:
-    named = {each.name: each for each in known_backends() if each.name}
-    if name.lower() not in named:
-        raise InspectorError(
-            f"There is no backend named {name!r}. Use {' or '.join(named)}, "
-            "or pass that backend's partitioner or your own function to lower with."
-        )
-    return named[name.lower()]
 
 
 @dataclass(frozen=True)
@@ -87,7 +81,14 @@ class Lowering:
         if self.compile_specs and self.partitioner in (None, PORTABLE):
             raise InspectorError("compile_specs= are for a backend. Pass its partitioner too.")
 
-    def __call__(self, programs: Mapping[str, ExportedProgram], *, record: bool = True) -> Any:
+    def __call__(
+        self,
+        programs: Mapping[str, ExportedProgram],
+        *,
+        record: bool = True,
+        reports: dict[str, bytes] | None = None,
+    ) -> Any:
+        """`reports` receives the files in which the partitioners and compilers tell what they did."""
         # A quantize node that no backend takes can only be lowered once its kernel is registered.
         for module in ("executorch.exir", "executorch.kernels.quantized"):
             import_module(module)
@@ -99,14 +100,40 @@ class Lowering:
                 return result.to_executorch() if hasattr(result, "to_executorch") else result
             from executorch.exir import to_edge_transform_and_lower
 
-            edge = to_edge_transform_and_lower(
-                dict(programs),
-                transform_passes=self.transform_passes,
-                partitioner=self.partitioners(self.partitioner),
-                compile_config=self.compile_config,
-                generate_etrecord=record,
-            )
+            partitioners = self.partitioners(self.partitioner)
+            with self._recipe(programs, partitioners) as recipe, refusals() as reasons:
+                edge = to_edge_transform_and_lower(
+                    dict(recipe.programs),
+                    transform_passes=self._passes(recipe),
+                    partitioner=partitioners,
+                    compile_config=self.compile_config or recipe.compile_config,
+                    generate_etrecord=record,
+                )
+            if reports is not None:
+                reports.update(fallback_report(reasons, edge))
+                for each in pytree.tree_leaves(partitioners):
+                    reports.update(_backend_behind(each).reports_of(each))
             return edge.to_executorch(self.backend_config or _sharing_config(programs))
+
+    @property
+    def backend_name(self) -> str | None:
+        """The first backend that is given by name."""
+        return next((each for each in pytree.tree_leaves(self.partitioner) if isinstance(each, str)), None)
+
+    def _recipe(self, programs: Mapping[str, Any], partitioners: Any) -> AbstractContextManager[Recipe]:
+        """Whoever passes a partitioner of their own with passes is taken to have passed the backend's."""
+        if self.backend_name or self.transform_passes is None:
+            for each in pytree.tree_leaves(partitioners):
+                if lowering := _backend_behind(each).lowering:
+                    return lowering(programs, each)
+        return nullcontext(Recipe(programs))
+
+    def _passes(self, recipe: Recipe) -> Any:
+        given = self.transform_passes
+        if not recipe.passes:
+            return given
+        by_method = given if isinstance(given, Mapping) else dict.fromkeys(recipe.passes, given or ())
+        return {name: [*by_method.get(name, ()), *passes] for name, passes in recipe.passes.items()}
 
     def partitioners(self, given: Any) -> Any:
         if isinstance(given, Mapping):
@@ -114,7 +141,8 @@ class Lowering:
         if isinstance(given, list | tuple):
             return [one for each in given for one in self.partitioners(each)]
         if isinstance(given, str):
-            return list(self.partitioners(backend_named(given).partitioners()))
+            backend_named(given).set_up()
+            return list(self.partitioners(backend_named(given).partitioners(given.lower())))
         if given is None:
             return []
         if not hasattr(given, "partition") or isinstance(given, type):
@@ -125,6 +153,10 @@ class Lowering:
             given, spec = copy.copy(given), given.delegation_spec
             given.delegation_spec = type(spec)(spec.backend_id, [*spec.compile_specs, *self.compile_specs])
         return [given]
+
+
+def _backend_behind(partitioner: Any) -> Backend:
+    return backend_of(getattr(getattr(partitioner, "delegation_spec", None), "backend_id", ""))
 
 
 def _sharing_config(programs: Mapping[str, ExportedProgram]) -> Any:

@@ -18,7 +18,7 @@ from inspector.errors import InspectorError
 from inspector.lab.calls import calls_of, converted
 from inspector.lab.generate import dynamic_length
 from inspector.lab.lower import Lowering, export_methods
-from inspector.lab.quantize import dynamic_sizes, quantize
+from inspector.lab.quantize import dynamic_sizes, quantize, resolved
 from inspector.replay.calls import Call
 
 
@@ -64,7 +64,9 @@ def split_options(caller: str, options: Mapping[str, Any]) -> tuple[dict[str, An
     )
     if unknown := set(options) - {*preparation, *lowering}:
         raise TypeError(f"{caller}() got an unexpected keyword argument {min(unknown)!r}")
-    return {name: options.get(name) for name in preparation}, Lowering(*map(options.get, lowering))
+    how = Lowering(*map(options.get, lowering))
+    quantizer = resolved(options.get("quantizer"), how.backend_name)
+    return {name: options.get(name) for name in preparation} | {"quantizer": quantizer}, how
 
 
 def prepare(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from torch import nn
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
-from inspector.backends import known_backends
+from inspector.backends import backend_named, known_backends
 from inspector.errors import InspectorError
 from inspector.replay.calls import Call
 
@@ -21,13 +22,17 @@ def quantize(
 ) -> dict[str, nn.Module]:
     from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
-    if isinstance(quantizer, str):
-        quantizer = _named_quantizer(quantizer)
+    quantizer = resolved(quantizer, None)
+    conversion = {}
     if missing := set(programs) - {each.method for each in samples}:
         raise InspectorError(f"There is no calibration sample for {min(missing)!r}. Add one.")
     # Copied together, so that what one method writes to a buffer the next one reads.
-    modules = copy.deepcopy({name: each.module() for name, each in programs.items()})
-    observed = {name: prepare_pt2e(each, copy.deepcopy(quantizer)) for name, each in modules.items()}
+    modules = copy.deepcopy({name: each.module(check_guards=False) for name, each in programs.items()})
+    observed = {}
+    for name, module in modules.items():
+        own = quantizer.make() if isinstance(quantizer, NamedQuantizer) else copy.deepcopy(quantizer)
+        conversion = {key: each for b in known_backends() for key, each in b.conversion_for(own).items()}
+        observed[name] = prepare_pt2e(module, own)
     state = [
         (buffer, buffer.clone())
         for name, module in observed.items()
@@ -38,7 +43,7 @@ def quantize(
         for sample in samples:
             observed[sample.method](*sample.args, **sample.kwargs)
         _restore(state)
-        converted = {name: convert_pt2e(each) for name, each in observed.items()}
+        converted = {name: convert_pt2e(each, **conversion) for name, each in observed.items()}
         # Folding constants runs the operators that write to a buffer.
         _restore(state)
     return converted
@@ -49,13 +54,32 @@ def _restore(state: Sequence[tuple[torch.Tensor, torch.Tensor]]) -> None:
         buffer.copy_(initial)
 
 
-def _named_quantizer(name: str) -> Any:
-    makers = {key: make for backend in known_backends() for key, make in backend.quantizers.items()}
-    if name not in makers:
+@dataclass(frozen=True)
+class NamedQuantizer:
+    scheme: str
+    backend: str
+
+    def make(self) -> Any:
+        backend = backend_named(self.backend)
+        backend.set_up()
+        return backend.quantizers[self.scheme](self.backend.lower())
+
+
+def resolved(quantizer: Any, backend: str | None) -> Any:
+    """A scheme is the named backend's, if that has any. A backend's name means its first scheme."""
+    if not isinstance(quantizer, str):
+        return quantizer
+    owners = {name: each for each in known_backends() if each.quantizers for name in each.names}
+    if quantizer.lower() in owners:
+        return NamedQuantizer(next(iter(owners[quantizer.lower()].quantizers)), quantizer)
+    default = next(name for name, each in owners.items() if each.is_default_quantizer)
+    owner = backend.lower() if backend and backend.lower() in owners else default
+    if quantizer not in owners[owner].quantizers:
         raise InspectorError(
-            f"There is no quantizer named {name!r}. Use {' or '.join(makers)}, or pass your own."
+            f"There is no quantizer named {quantizer!r} for {owner}. Use "
+            f"{' or '.join(owners[owner].quantizers)}, a backend's name, or pass your own."
         )
-    return makers[name]()
+    return NamedQuantizer(quantizer, owner)
 
 
 def dynamic_sizes(program: ExportedProgram) -> Any:

@@ -26,7 +26,7 @@ from inspector.formats.program import Plan, PlannedTensor, read_program
 from inspector.formats.source import Source, open_source
 from inspector.formats.stored import StoredTensor, dense_strides, item_size
 from inspector.formats.tensor_files import read_tensor_file
-from inspector.lab.host import laid_out_for, run_program, write_data_file
+from inspector.lab.host import laid_out_for, raw_input_files, run_program, write_data_file
 from inspector.lab.isolation import RunError, how_it_ended, isolated, last_words, start_worker
 from inspector.lab.prepare import summary
 from inspector.replay.inputs import flat_leaves
@@ -102,11 +102,9 @@ def _run_command(
     inputs.mkdir()
     outputs.mkdir()
     torch.save(list(run.inputs), inputs / "inputs.pt")
-    raw = {
-        inputs / f"input_{i}.bin": each for i, each in enumerate(run.inputs) if isinstance(each, torch.Tensor)
-    }
-    for path, tensor in raw.items():
-        path.write_bytes(tensor.as_strided([tensor.numel()], [1]).view(torch.uint8).numpy().tobytes())
+    raw = {inputs / name: content for name, content in raw_input_files(run.inputs).items()}
+    for path, content in raw.items():
+        path.write_bytes(content)
     fields = {"program": program, "inputs": inputs, "outputs": outputs, "method": run.method}
     fields["data"] = program.with_suffix(".ptd")
     fields["input_files"] = ",".join(map(str, raw))

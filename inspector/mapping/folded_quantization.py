@@ -37,6 +37,7 @@ def restore_quantization(
         last,
         graph=graph,
         user_outputs=map_refs(last.user_outputs, lambda name: Ref(restorer.returned(name))),
+        exposed=map_refs(last.exposed, lambda name: Ref(restorer.returned(name))),
         mutations={holder: restorer.returned(value) for holder, value in last.mutations.items()},
     )
     return program, replace(maps, handles=handles)

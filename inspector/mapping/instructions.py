@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,13 +12,16 @@ from inspector.ir.control_flow import is_glue
 from inspector.ir.graph import Node
 from inspector.mapping.method import Method
 from inspector.mapping.placement import Placement
-from inspector.mapping.steps import make_steps
+from inspector.mapping.steps import Step, make_steps
 from inspector.mapping.unroll import TraceMismatchError, unroll
 
 COLUMNS = (
     *("method", "instruction", "debug_handles", "edge_nodes", "aten_nodes"),
     *("op", "module", "source", "backend", "evidence"),
 )
+_PRIMITIVES = "executorch_prim"
+# The kernels of these namespaces go by the ATen operator that they came from.
+_STANDARD = ("aten", "dim_order_ops", "quantized_decomposed", "torchao")
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,9 @@ class InstructionInfo:
     nodes: tuple[Node, ...] = field(repr=False)
     # For a delegate: the backend's own identifiers, as text, and the nodes that each covers.
     identifiers: Mapping[str, tuple[Node, ...]] = field(repr=False)
+
+    # Whether `op` is the program's name for a kernel that the recorded graph lacks.
+    is_renamed: bool = False
 
     def as_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in COLUMNS}
@@ -62,7 +68,8 @@ def map_instructions(method: Method, kernel_names: Mapping[int, str] | None = No
     rows = []
     for position, step in enumerate(placement.steps):
         members = placement.members[position]
-        if not step.handles and not members and not step.is_delegate:
+        kernel = _other_kernel(method, step, members)
+        if not step.handles and not members and not step.is_delegate and not kernel:
             continue
         named = step.kernel is not None or not method.maps.delegates
         certain = members and placement.is_certain(position) and (named or _is_forced(placement, position))
@@ -78,16 +85,27 @@ def map_instructions(method: Method, kernel_names: Mapping[int, str] | None = No
                 debug_handles=tuple(dict.fromkeys(step.handles)) or about.debug_handles,
                 edge_nodes=about.edge_nodes,
                 aten_nodes=about.aten_nodes,
-                op=about.op,
+                op=kernel or about.op,
                 module=about.module,
                 source=about.source,
                 backend=step.backend or PORTABLE,
                 evidence="exact" if certain else "by handle",
                 nodes=tuple(node for node in nodes if not is_glue(node)),
+                is_renamed=kernel is not None,
                 identifiers=method.nodes_by_identifier(step.instruction, nodes),
             )
         )
     return rows
+
+
+def _other_kernel(method: Method, step: Step, members: Sequence[Node]) -> str | None:
+    """The program's own name for a kernel that a pass made after the last graph was recorded."""
+    if method.plan is None or step.is_delegate or not 0 <= step.instruction < len(method.plan.instructions):
+        return None
+    namespace, _, name = method.plan.instructions[step.instruction].name.partition("::")
+    if not name or namespace == _PRIMITIVES or (members and namespace in _STANDARD):
+        return None
+    return f"{namespace}.{name.partition('.')[0]}"
 
 
 def _is_forced(placement: Placement, position: int) -> bool:

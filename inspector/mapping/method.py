@@ -19,7 +19,7 @@ from inspector.mapping.program_flow import ProgramFlow
 
 _LISTED_OPS = 3
 # These move, relabel or requantize values. They are named only where nothing else is computed.
-_MOVING = ("view", "permute", "expand", "squeeze", "clone", "alias", "dim_order")
+_MOVING = ("view", "permute", "expand", "squeeze", "clone", "alias", "dim_order", "_to_copy")
 _QUANTIZING = ("quantize_", "qparams")
 
 

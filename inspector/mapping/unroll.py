@@ -98,7 +98,7 @@ class _Unroller:
             if value in self._tensors:
                 self._tensors[written] = self._tensors[value]
         inner = [prefix + name for prefix, each in self._lowered.items() for name in each.weight_names]
-        outputs = (*map(Ref, mutations.values()), *program.user_outputs)
+        outputs = (*map(Ref, mutations.values()), *program.user_outputs, *program.exposed)
         flat = replace(
             program,
             graph=Graph((*program.graph.inputs, *inner), tuple(self._nodes), outputs, self._tensors),

@@ -13,7 +13,7 @@ from inspector.backends.record import Numerics
 from inspector.ir.graph import CLAMPS, Graph, Node, Ref
 from inspector.numerics import families
 from inspector.numerics.families import Family, family_of, term_count
-from inspector.numerics.grids import step_size
+from inspector.numerics.grids import grid_of, step_size
 from inspector.numerics.metrics import MASK_MAGNITUDE
 from inspector.replay.evaluate import Apply
 from inspector.replay.operators import takes_float64
@@ -80,7 +80,8 @@ def requantizes(node: Node, numerics: Numerics) -> bool:
 class Nudge:
     """An interceptor. `direction` is where near-ties go: 1 up, -1 down, 0 each its own way."""
 
-    def __init__(self, seed: int, direction: int, policy: Policy) -> None:
+    def __init__(self, seed: int, direction: int, policy: Policy, graph: Graph) -> None:
+        self._graph = graph
         self._random = np.random.default_rng(seed)
         self._pool = torch.from_numpy(self._random.integers(2, size=2 * _POOL, dtype=np.int8) * 2 - 1)
         self._direction = direction
@@ -92,6 +93,10 @@ class Nudge:
 
     def __call__(self, node: Node, args: list[Any], apply: Apply) -> tuple[Any, ...]:
         family, self._numerics = family_of(node), self._policy(node)
+        for value in node.inputs if family is Family.PRODUCT or node.base_op in CLAMPS else ():
+            # A backend that folds quantization logs real numbers, which still lie on their grid.
+            if value not in self._steps and (grid := grid_of(self._graph, value)):
+                self._steps[value] = grid.scale
         if self._numerics.epsilon:
             args = [self._scaled(arg, self._numerics.epsilon / 2) if _is_float(arg) else arg for arg in args]
         if self._numerics.fuses_clamps and node.base_op in CLAMPS and node.inputs[0] in self._steps:

@@ -66,7 +66,7 @@ class Spreads:
         plain: Mapping[str, Any],
         floor: Floor,
     ) -> None:
-        self._replay, self._floor = replay, floor
+        self._graph, self._replay, self._floor = graph, replay, floor
         tensors = {name: each for name, each in plain.items() if isinstance(each, torch.Tensor)}
         self._spreads = {name: _Spread(each, grid_of(graph, name)) for name, each in tensors.items()}
         self._directions: list[int] = []
@@ -91,7 +91,9 @@ class Spreads:
 
     def _nudge(self, directions: Iterable[int]) -> None:
         for direction in directions:
-            self._add(Nudge(len(self._directions), direction, self._floor.policy), is_nudged=True)
+            self._add(
+                Nudge(len(self._directions), direction, self._floor.policy, self._graph), is_nudged=True
+            )
             self._directions.append(direction)
 
     def _add(self, interceptor: Interceptor, *, is_nudged: bool) -> None:

@@ -267,10 +267,7 @@ def _place_events(events: list[Event], known: MethodMap | None, instruction: int
     author = backend_of(backend)
     inferred = author.infer_nodes([events[index].name for index in identified], partition.nodes)
     for rank, index in enumerate(identified):
-        name = events[index].name
-        # A backend may add to the name that it was given: "aten_relu_default:OpId_17 (cycles)".
-        keys = (name, name.partition(":")[0], name.partition(" (")[0])
-        if nodes := next(filter(None, map(partition.identifiers.get, keys)), None):
+        if nodes := author.nodes_named(events[index].name, partition.identifiers, partition.nodes):
             places[index] = place_of(known.method, nodes, backend, "delegate map")
         elif found := inferred.get(rank):
             pairing = INFERRED + (f", one of {len(found.candidates)}" if len(found.candidates) > 1 else "")

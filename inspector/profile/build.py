@@ -109,6 +109,7 @@ def _check_kernels(known: MethodMap, kernels: Mapping[int, str], dump_name: str)
         for index, info in known.instructions.items()
         if info.backend == PORTABLE
         and info.nodes
+        and not info.is_renamed
         and kernels.get(index, PRIMITIVE) not in INSTRUCTION_EVENTS
         # Emitting a program adds a copy where a kernel needs another memory layout.
         and "dim_order" not in kernels[index]

@@ -5,14 +5,27 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 
 from inspector.backends.portable import PORTABLE
+from inspector.formats.compiler_reports import fallback_reasons
 from inspector.formats.etdump import KERNEL_PREFIX, is_kernel_event
+from inspector.ir.origin import oldest_name
 from inspector.mapping.steps import DELEGATE_CALL
 from inspector.profile.analysis import Analysis, Row
 from inspector.profile.events import KERNEL
 from inspector.profile.places import MethodMap
 from inspector.profile.totals import instruction_times, placed_events, sum_by_run, typical_by
 
-DELEGATION_COLUMNS = ("method", "backend", "op", "kernels", "nodes", "fallback", "mean", "share", "typical")
+DELEGATION_COLUMNS = (
+    "method",
+    "backend",
+    "op",
+    "kernels",
+    "nodes",
+    "fallback",
+    "mean",
+    "share",
+    "typical",
+    "reason",
+)
 PARTITION_COLUMNS = (
     *("method", "instruction", "backend", "module", "aten_nodes"),
     *("events", "mean", "unexplained", "share", "typical"),
@@ -63,6 +76,7 @@ def delegation(analysis: Analysis) -> list[Row]:
                 kernels[row["backend"], row["op"]][row["name"].removeprefix(KERNEL_PREFIX)] = None
         nodes = _nodes_by_operator(analysis, method)
         delegated = any(backend != PORTABLE for backend, _ in nodes)
+        reasons = _reasons_by_operator(analysis, method)
         found: list[Row] = [
             {
                 "method": method,
@@ -73,11 +87,23 @@ def delegation(analysis: Analysis) -> list[Row]:
                 "fallback": delegated and key[0] == PORTABLE,
                 "mean": times.get(key),
                 **analysis.typical_figures(method, typical.get(key)),
+                "reason": "; ".join(reasons[key]) or None,
             }
             for key, names in nodes.items()
         ]
         rows += sorted(found, key=lambda row: (row["backend"] != PORTABLE, -(row["typical"] or 0)))
     return rows
+
+
+def _reasons_by_operator(analysis: Analysis, method: str | None) -> dict[Key, dict[str, None]]:
+    """Why the partitioner left nodes to the CPU, where it said so."""
+    known, found = analysis.maps.get(method or "", MethodMap()), defaultdict[Key, dict[str, None]](dict)
+    reasons = fallback_reasons(analysis.files.reports)
+    for instruction, info in known.instructions.items() if reasons else ():
+        for name in map(oldest_name, info.nodes if info.backend == PORTABLE else ()):
+            if name in reasons:
+                found[PORTABLE, known.places[instruction].op][reasons[name]] = None
+    return found
 
 
 def _nodes_by_operator(analysis: Analysis, method: str | None) -> dict[Key, set[str | int]]:

@@ -51,7 +51,7 @@ def map_method(method: Method | None, plan: Plan | None, kernel_names: Mapping[i
     instructions = {info.instruction: info for info in map_instructions(method, kernel_names)}
     for index, info in instructions.items():
         place = replace(place_of(method, info.nodes, info.backend), debug_handles=info.debug_handles)
-        op = place.op or places.get(index, place).op
+        op = info.op if info.is_renamed else place.op or places.get(index, place).op
         places[index] = replace(place, op=op if info.backend == PORTABLE else DELEGATE_CALL)
     return MethodMap(method, places, instructions)
 

@@ -146,6 +146,8 @@ WRITTEN_ARGUMENTS = {
 # The module that registers the other operators of a namespace.
 MODULES = {
     "llama": "executorch.extension.llm.custom_ops.custom_ops",
+    "cortex_m": "executorch.backends.cortex_m.ops.operators",
+    "cadence": "executorch.backends.cadence.aot.ref_implementations",
     "preprocess": "executorch.extension.llm.custom_ops.op_tile_crop_aot",
     "quantized_decomposed": "executorch.exir",
     "torchao": "torchao.quantization",

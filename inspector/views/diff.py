@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import shlex
 from collections import Counter
 from functools import partial
+from pathlib import PurePath
 from typing import Any
 
+from inspector.backends import backend_of
 from inspector.backends.portable import PORTABLE
 from inspector.diff.result import COLUMNS, CULPRIT, INHERITED, UNCHECKED, Diagnosis, Row
 from inspector.findings import Cause, Finding, Severity
-from inspector.mapping.method import computing_nodes
+from inspector.mapping.method import Method, computing_nodes
 from inspector.views.audience import Audience
 from inspector.views.columns import ACCUMULATED, ALLOWANCE, MODULE, OPERATOR, OWN_ERROR, SOURCE, STATUS
 from inspector.views.findings import finding_rows
@@ -133,6 +136,18 @@ def _parts(summary: Finding) -> tuple[Finding, ...]:
     return tuple(dict(summary.data).get("warnings", ()))
 
 
+def _command_to_look_inside(method: Method, row: Row, audience: Audience) -> str:
+    backend, is_python = backend_of(row.backend), audience.place == "python"
+    folder = str(PurePath(method.record.name).parent) if audience.source and audience.folders else "FILES"
+    words = ["etinspect", "capture", folder, "--inside", "--out", f"{folder.rstrip('./') or 'run'}-inside"]
+    keywords = ["run", "inside=True"]
+    if backend.name is None:
+        words, keywords = [*words, "--backend", "MODULE:PARTITIONER"], [*keywords, "partitioner=..."]
+    if not backend.runs_on_desktop:
+        words, keywords = [*words, "--no-run"], [*keywords, "run=False", "out=..."]
+    return f"inspector.capture({', '.join(keywords)})" if is_python else shlex.join(words)
+
+
 def _culprit(diagnosis: Diagnosis, row: Row, audience: Audience) -> Entry:
     origins = [diagnosis.runs[row.run].method.origins[node] for node in computing_nodes(row.nodes)]
     if row.is_partition:
@@ -145,9 +160,12 @@ def _culprit(diagnosis: Diagnosis, row: Row, audience: Audience) -> Entry:
         members = list(
             dict.fromkeys((each.module, each.aten_op, audience.cite(each.source)) for each in origins)
         )
-        lines = ["One of these; `etinspect minimize` tells which:"]
+        lines = ["One of these:"]
         lines += ["  " + "   ".join(filter(None, member)) for member in members[:_MAX_MEMBERS]]
         lines += [f"  and {len(members) - _MAX_MEMBERS} more"] if len(members) > _MAX_MEMBERS else []
+        method = diagnosis.runs[row.run].method
+        if not method.program.exposed and row.identifier is None:
+            lines.append(f"To see which: {_command_to_look_inside(method, row, audience)}")
     else:
         where = [
             row.module,

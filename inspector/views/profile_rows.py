@@ -12,6 +12,7 @@ import numpy as np
 from inspector.diff.result import CULPRIT
 from inspector.diff.result import Row as TensorRow
 from inspector.profile.analysis import Analysis, Row
+from inspector.profile.backend_costs import backend_costs
 from inspector.profile.delegation import delegation, partitions
 from inspector.profile.intervals import STATISTICS
 from inspector.profile.memory import allocator_rows
@@ -215,7 +216,8 @@ def profile_document(analysis: Analysis, errors: Sequence[Row], audience: Audien
         "rows": list(map(audience.row, plain_rows(analysis.rows))),
         "totals": {key: list(map(audience.row, totals(analysis, key))) for key in keys},
         "partitions": partitions(analysis),
-        "delegation": delegation(analysis),
+        "delegation": list(map(audience.row, delegation(analysis))),
+        "backend_costs": list(map(audience.row, backend_costs(analysis))),
         "memory": arena_rows(analysis),
         "allocators": allocator_rows(analysis.files.dumps),
         **({"errors": list(map(audience.row, errors))} if errors else {}),

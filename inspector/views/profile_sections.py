@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from inspector.profile.analysis import Analysis, Row
+from inspector.profile.backend_costs import backend_costs
 from inspector.profile.comparison import FASTER, SLOWER, TimeComparison
 from inspector.profile.delegation import delegation, partitions
 from inspector.profile.events import LOADING
@@ -107,7 +108,7 @@ def _outline(reader: Reader, errors: Sequence[Row], keys: Sequence[str]) -> Page
         )
     sections += [partial(latency_plot, reader)] if len(analysis.steps) > 2 else []
     sections += [partial(plots.distribution_plot, reader, method) for method in timed]
-    sections += [*_events(reader), *_delegation(reader), *_memory(reader)]
+    sections += [*_backend_costs(reader), *_events(reader), *_delegation(reader), *_memory(reader)]
     if errors:
         columns = [
             INSTRUCTION,
@@ -189,6 +190,19 @@ def _events(reader: Reader) -> Sections:
     ]
 
 
+def _backend_costs(reader: Reader) -> Sections:
+    rows = backend_costs(reader.analysis)
+    if not rows:
+        return []
+    columns = [OPERATOR, MODULE, SOURCE, Column("cost", "Cost", "number"), Column("unit", "Unit"), SHARE]
+    if any(row["macs"] is not None for row in rows):
+        columns += [Column("macs", "MACs", "integer"), Column("sram", "SRAM (bytes)", "integer")]
+    how = "estimates" if all(row["estimated"] for row in rows) else "counts"
+    rows = [row | {"op": row["op"] or row["name"]} for row in rows]
+    title = f"Inside partitions, as the backend {how} it"
+    return [Table(columns, list(map(reader.audience.row, rows)), title=title, group="Delegation")]
+
+
 def _delegation(reader: Reader) -> Sections:
     calls: list[Row] = [
         row | {"nodes": len(row["aten_nodes"]) or None} for row in partitions(reader.analysis)
@@ -206,6 +220,7 @@ def _delegation(reader: Reader) -> Sections:
                 _NODES,
                 *times,
                 Column("kernels", "Kernels", "code"),
+                *([Column("reason", "Why")] if any(row["reason"] for row in operators) else []),
             ],
             operators,
             caption="A delegated operator has a time only where the backend's events name it.",

@@ -50,7 +50,7 @@ def test_ethos_u_names_its_events_like_any_others():
         (inner("RPC (execute) time (us)", 0, 7), "value", "ns", 7000),
         (inner("VTCM (bytes)", 0, 4096), "value", "bytes", 4096),
         (inner("HVX threads (count)", 0, 4), "value", "count", 4),
-        (inner("aten_relu_default:OpId_17 (cycles)", 0, 1500), "value", "backend ticks", 1500),
+        (inner("aten_relu_default:OpId_17 (cycles)", 0, 1500), "value", "cycles", 1500),
         (inner(SHADER, 1100, 1400), "own clock", "ns", 300),
         (inner("var_5:conv", 1100, 1400, metadata=b'{"operatorName": "convnet"}'), "estimate", "ns", 300),
         (inner(2, 50, 90, metadata=b"\x11"), "own clock", "backend ticks", 40),

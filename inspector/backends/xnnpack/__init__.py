@@ -29,9 +29,11 @@ BACKEND = Backend(
     operator_of=lambda name: events.operator_of(name) or name,
     infer_nodes=events.infer_nodes,
     name="xnnpack",
+    runs_on_desktop=True,
     partitioners=lowering.partitioners,
     quantizers={
         "int8": partial(lowering.quantizer, is_dynamic=False),
         "int8-dynamic": partial(lowering.quantizer, is_dynamic=True),
     },
+    is_default_quantizer=True,
 )

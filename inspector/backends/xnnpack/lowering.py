@@ -6,13 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 
-def partitioners() -> list[Any]:
+def partitioners(name: str) -> list[Any]:
     from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 
     return [XnnpackPartitioner()]
 
 
-def quantizer(*, is_dynamic: bool) -> Any:
+def quantizer(name: str, *, is_dynamic: bool) -> Any:
     from executorch.backends.xnnpack.quantizer import xnnpack_quantizer as xnnpack
 
     config = xnnpack.get_symmetric_quantization_config(is_per_channel=True, is_dynamic=is_dynamic)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,25 +18,13 @@ from inspector.ir.graph import Graph, Node, Ref, TensorMeta, TorchConstant, make
 from inspector.ir.origin import Origin, Origins
 from inspector.lab.minimizer.rebuild import PROVENANCE, Builder, copied, origin_metadata, root_name
 from inspector.lab.minimizer.subjects import Label, Subject
-from inspector.numerics.families import Family, family_of
+from inspector.lab.units import Unit, leaves, stays_hidden, units_of
 from inspector.numerics.ties import picks_positions
 from inspector.replay.evaluate import Evaluator, Missing
 from inspector.replay.operators import UnknownOperatorError, find_operator, is_random
 from inspector.replay.tensors import dtype_name
 
-_CLAMPS = ("relu", "relu6", "hardtanh", "clamp")
 _CONTROL_FLOW = "control_flow"
-_CASTS = ("to", "_to_copy", "type_as")
-
-
-@dataclass(frozen=True, eq=False)
-class Unit:
-    """Operators that are never cut apart, and the nodes that quantize for them or arrange their weights."""
-
-    index: int
-    operators: tuple[Node, ...]
-    nodes: frozenset[Node]
-    outputs: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -73,7 +61,7 @@ class Dissection:
         ) or any(
             "channels_last" in getattr(node.arg("memory_format"), "name", "") for node in self.graph.nodes
         )
-        self.units = self._units()
+        self.units = units_of(self.graph, self.weights)
 
     def _arguments(self, program: ExportedProgram, state: dict[str, torch.Tensor]) -> list[Any]:
         signature, inputs, arguments = program.graph_signature, iter(self.subject.inputs), []
@@ -142,58 +130,6 @@ class Dissection:
         is_constant = isinstance(value, torch.dtype | torch.memory_format | torch.layout)
         return TorchConstant(str(value).removeprefix("torch.")) if is_constant else value
 
-    def _units(self) -> list[Unit]:
-        graph, constant, helpers = self.graph, set(self.weights), set[Node]()
-        for node in graph.nodes:
-            arranges = family_of(node) is Family.MOVES or node.base_op in _CASTS or _quantizes(node)
-            if node.inputs and constant.issuperset(node.inputs) and arranges:
-                constant.update(node.outputs)
-            if _quantizes(node) or constant.issuperset(node.outputs):
-                helpers.add(node)
-        groups: dict[Node, list[Node]] = {}
-        for node in graph.nodes:
-            if node not in helpers:
-                groups.setdefault(self._fused_producer(node, groups) or node, []).append(node)
-        after = {first: self._requantizers(group[-1]) for first, group in groups.items()}
-        free = helpers.difference(*after.values())
-        # A dequantize node that the method returns may feed other operators too.
-        free |= {node for node in helpers if node.base_op.startswith("dequantize")}
-
-        def before(group: Sequence[Node]) -> list[Node]:
-            needed = [value for node in group for value in node.inputs]
-            return graph.cone(needed, lambda value: graph.producers[value] not in free)
-
-        members = {first: {*before([*g, *after[first]]), *g, *after[first]} for first, g in groups.items()}
-        for node in reversed(graph.nodes):
-            if node in helpers and not any(node in each for each in members.values()):
-                groups[node], members[node] = [node], {*before([node]), node}
-        units = []
-        for index, first in enumerate(sorted(groups, key=lambda node: graph.order[groups[node][-1]])):
-            made = [value for node in (*groups[first], *after.get(first, ())) for value in node.outputs]
-            outputs = tuple(value for value in made if self._leaves(value, members[first]))
-            units.append(Unit(index, tuple(groups[first]), frozenset(members[first]), outputs))
-        return units
-
-    def _fused_producer(self, node: Node, groups: Collection[Node]) -> Node | None:
-        """A quantized operator has no grid of its own before the activation that follows it."""
-        producer = self.graph.producers.get(node.inputs[0]) if node.base_op in _CLAMPS else None
-        alone = producer in groups and len(self.graph.consumers[node.inputs[0]]) == 1
-        return producer if alone and self._requantizers(node) else None
-
-    def _requantizers(self, node: Node) -> list[Node]:
-        def users(nodes: Iterable[Node], op: str) -> list[Node]:
-            consumers = (self.graph.consumers.get(value, ()) for each in nodes for value in each.outputs)
-            return [user for each in consumers for user in each if user.op == op]
-
-        static = users([node], "quantized_decomposed.quantize_per_tensor.default")
-        last = users(static, "quantized_decomposed.dequantize_per_tensor.default")
-        return static + [each for each in last if Ref(each.outputs[0]) in self.graph.outputs]
-
-    def _leaves(self, value: str, nodes: Collection[Node]) -> bool:
-        users = self.graph.consumers.get(value, ())
-        leaves = Ref(value) in self.graph.outputs or any(user not in nodes for user in users)
-        return leaves and value in self.graph.tensors
-
     def cut(self, units: Iterable[Unit], exposed: Iterable[Unit] = ()) -> Cut:
         units = list(units)
         members = {node for unit in units for node in unit.nodes}
@@ -212,7 +148,7 @@ class Dissection:
                 value
                 for unit in units
                 for value in unit.outputs
-                if unit in shown or value in wanted or self._leaves(value, members)
+                if unit in shown or value in wanted or leaves(self.graph, value, members)
             ],
         )
 
@@ -253,18 +189,7 @@ class Dissection:
         return any(isinstance(each, Missing) and each.unknowable for each in pytree.tree_leaves(results))
 
     def stays_hidden(self, unit: Unit) -> bool:
-        """Backends remove views, and the runtime reuses the memory of a branch's result."""
-        node = unit.operators[-1]
-        if node.op.startswith(_CONTROL_FLOW):
-            return True
-        copies = node.base_op in ("dropout", "clone") or (
-            family_of(node) is Family.MOVES and "_copy" in node.op
-        )
-        return len(unit.nodes) == 1 and (copies or getattr(self._fx[node].target, "is_view", False))
-
-
-def _quantizes(node: Node) -> bool:
-    return node.base_op.startswith(("quantize_", "dequantize_", "choose_qparams"))
+        return stays_hidden(unit, self._fx[unit.operators[-1]].target)
 
 
 def _is_channels_last(tensor: torch.Tensor) -> bool:

@@ -14,7 +14,7 @@ from inspector.diff.options import Options
 from inspector.errors import InspectorError
 from inspector.findings import Finding, remark
 from inspector.lab.isolation import DEFAULT_TIMEOUT
-from inspector.lab.minimizer.dissection import Dissection, Unit
+from inspector.lab.minimizer.dissection import Dissection
 from inspector.lab.minimizer.output_checker import OutputChecker
 from inspector.lab.minimizer.progress import progress_counter
 from inspector.lab.minimizer.reproduction import recipe_of
@@ -26,6 +26,7 @@ from inspector.lab.minimizer.trials import Bench, Subgraph, Trial
 from inspector.lab.prepare import explained, split_options
 from inspector.lab.quiet import quietly
 from inspector.lab.runners import Device, Runner
+from inspector.lab.units import Unit
 from inspector.numerics.tolerance import Tolerance
 from inspector.views.wording import counted
 

@@ -12,13 +12,14 @@ from inspector.api.tables import data_frame
 from inspector.findings import Cause, FilePath, Quoted, doubt, fault, place, ranked, remark, verdict_of
 from inspector.ir.origin import common_module
 from inspector.lab.minimizer.buffer_writes import located_writes
-from inspector.lab.minimizer.dissection import Dissection, Unit
+from inspector.lab.minimizer.dissection import Dissection
 from inspector.lab.minimizer.reproduction import NAMES, Recipe, reproduction
 from inspector.lab.minimizer.search import Search
 from inspector.lab.minimizer.trials import PASS, Trial
 from inspector.lab.own_folder import OwnFolder
 from inspector.lab.prepare import explained
 from inspector.lab.quiet import quietly
+from inspector.lab.units import Unit
 from inspector.views.audience import Audience
 from inspector.views.findings import FINDING_COLUMNS, finding_rows
 from inspector.views.minimizer import search_outline

@@ -15,10 +15,11 @@ from inspector.findings import Finding, doubt, remark
 from inspector.lab.isolation import RunError
 from inspector.lab.keep_off import keep_off
 from inspector.lab.minimizer.buffer_writes import failing_writes
-from inspector.lab.minimizer.dissection import Cut, Dissection, Unit
+from inspector.lab.minimizer.dissection import Cut, Dissection
 from inspector.lab.minimizer.output_checker import CheckedOutput
 from inspector.lab.minimizer.strategies import STRATEGIES
 from inspector.lab.minimizer.trials import LOWERING_ERROR, NOT_TRIED, PASS, WRONG, Bench, Subgraph, Trial
+from inspector.lab.units import Unit
 from inspector.numerics.metrics import compare
 from inspector.numerics.ties import picks_positions
 

@@ -87,12 +87,24 @@ def subjects_of(model: Any, inputs: Any, **options: Any) -> Iterator[Subject]:
         yield _subject(call.method, program, leaves_of(call, program), labels)
 
 
+def recorded_model(run: Run, inputs: Any) -> tuple[dict[str, ExportedProgram], list[tuple[str, Any]]]:
+    """The model and the inputs of a record, as `capture` takes them."""
+    programs, runs = {}, []
+    for call in _recorded_calls(run, inputs):
+        if call.method not in programs:
+            programs[call.method] = _from_record(run, call).exported
+        graph = _first_graph(run, call.method)
+        by_name = bound(call, graph, view_of(run).subject.record.name)
+        runs.append((call.method, tuple(by_name[each.name] for each in graph.user_inputs)))
+    return programs, runs
+
+
 def _subject(
     method: str, program: ExportedProgram, inputs: list[Any], labels: Mapping[str, Label]
 ) -> Subject:
-    if not any(map(_needs_functionalizing, program.graph.nodes)):
+    functional = functional_form(program)
+    if functional is program:
         return Subject(method, program, program, inputs, labels)
-    functional = _functional(program)
     known = {(len(lineage(node)), root_name(node), node.name) for node in program.graph.nodes}
     renamed = {}
     for node in functional.graph.nodes:
@@ -103,7 +115,10 @@ def _subject(
     return Subject(method, program, functional, inputs, renamed)
 
 
-def _functional(program: ExportedProgram) -> ExportedProgram:
+def functional_form(program: ExportedProgram) -> ExportedProgram:
+    if not any(map(_needs_functionalizing, program.graph.nodes)):
+        return program
+
     def decomposed(given: ExportedProgram) -> ExportedProgram:
         with explained("Making the graph functional"), torch.no_grad():
             functional: ExportedProgram = given.run_decompositions({})

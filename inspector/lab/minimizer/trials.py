@@ -16,10 +16,11 @@ from inspector.findings import Finding, Quoted, remark
 from inspector.formats.captured_runs import CapturedRun
 from inspector.lab.isolation import RunError
 from inspector.lab.lower import Lowering, data_files
-from inspector.lab.minimizer.dissection import Cut, Unit
+from inspector.lab.minimizer.dissection import Cut
 from inspector.lab.minimizer.output_checker import CheckedOutput, OutputChecker
 from inspector.lab.prepare import summary, with_own_tensors
 from inspector.lab.runners import Device
+from inspector.lab.units import Unit
 from inspector.views.wording import Wording
 
 PASS, WRONG, LOWERING_ERROR, NOT_TRIED = "pass", "wrong result", "lowering error", "not tried"
@@ -186,8 +187,12 @@ class Bench:
             )
         # Inputs that a method writes to come first among its outputs.
         returned = zip(names, outputs[len(outputs) - len(names) :], strict=True)
-        trial.outputs = {name: each for name, each in returned if isinstance(values.get(name), torch.Tensor)}
         checker = trial.checker = self.checker.for_program(trial.content or b"")
+        trial.outputs = {
+            name: checker.as_in_graph(name, each)
+            for name, each in returned
+            if isinstance(values.get(name), torch.Tensor)
+        }
         if self.accumulate:
             self._earlier |= {name: each for name, each in trial.outputs.items() if name not in self._earlier}
             trial.judged = [checker.one(name, each, {}) for name, each in trial.outputs.items()]

@@ -31,4 +31,5 @@ def pair_delegate(ledger: Ledger, position: int, tensors: list[LoggedTensor]) ->
     if results:
         settle_lookalikes(placement, position, results)
         inputs = zip(align(ledger.graph, boundary.inputs, signatures[:split]), tensors, strict=False)
-        ledger.add(results, placement.members[position]).inputs = [(v, tensor) for v, tensor in inputs if v]
+        first = ledger.add_outputs(results, placement.members[position])
+        first.inputs = [(value, tensor) for value, tensor in inputs if value]

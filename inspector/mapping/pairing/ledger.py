@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import groupby
 
 from inspector.formats.etdump import DebugEvent, LoggedTensor
 from inspector.ir.graph import Node
@@ -19,7 +20,7 @@ class Ledger:
         self.checks: list[Check] = []
         self.logged: set[str] = set()
 
-    def add(self, results: list[Logged], members: Sequence[Node]) -> Check:
+    def add(self, results: list[Logged], members: Collection[Node]) -> Check:
         check = Check(results, frozenset(members))
         check.cone = self.graph.cone(check.paired, self.logged.__contains__)
         made = {value for node in check.cone for value in node.outputs}
@@ -30,6 +31,21 @@ class Ledger:
         self.logged.update(check.paired)
         self.checks.append(check)
         return check
+
+    def add_outputs(self, results: list[Logged], members: Collection[Node]) -> Check:
+        """Gives the first check. Exposed values get one each, so that each is replayed from those before."""
+        if not self.placement.program.exposed:
+            return self.add(results, members)
+
+        def place(result: Logged) -> int:
+            producer = self.graph.producers.get(result.value or "")
+            return self.graph.order[producer] if producer else -1
+
+        for rivals in {id(each.rivals): each.rivals for each in results}.values():
+            rivals.sort(key=place)
+        shared, by_node = frozenset(members), groupby(sorted(results, key=place), place)
+        checks = [self.add(list(together), shared) for _, together in by_node]
+        return checks[0]
 
 
 def tensors_of(events: Sequence[DebugEvent]) -> list[LoggedTensor]:

@@ -10,7 +10,7 @@ from inspector.mapping.pairing.ledger import Ledger, shown
 
 
 def pair_outputs(ledger: Ledger, events: list[DebugEvent]) -> None:
-    outputs = ledger.placement.program.user_outputs
+    outputs = (*ledger.placement.program.user_outputs, *ledger.placement.program.exposed)
     logged = [value for event in events for value in event.values or (None,)]
     # The runtime returns mutated inputs before the results, and cannot log `None`.
     if len(logged) < len(outputs):
@@ -38,5 +38,6 @@ def pair_outputs(ledger: Ledger, events: list[DebugEvent]) -> None:
     # A graph can return one value twice, and a check holds a value once.
     while results:
         distinct = list({result.value or id(result): result for result in reversed(results)}.values())[::-1]
-        ledger.add(distinct, [])
-        results = [result for result in results if result not in distinct]
+        ledger.add_outputs(distinct, [])
+        added = set(distinct)
+        results = [result for result in results if result not in added]

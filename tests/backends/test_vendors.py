@@ -1,0 +1,74 @@
+"""Lowers to vendors' backends by name, and runs those that a desktop can run."""
+
+import pytest
+from torch import nn
+
+import inspector
+from inspector.backends import backend_named
+from tests.support.inner_dumps import write_inner_run
+from tests.support.vendor_models import Block, Cnn, example, healthy_and_faulty
+
+pytestmark = pytest.mark.vendor
+
+
+@pytest.mark.parametrize("quantizer", [None, "int8"])
+@pytest.mark.parametrize("kind", [Cnn, Block])
+@pytest.mark.parametrize("backend", ["openvino", "qnn", "tosa"])
+def test_a_healthy_run_matches_and_a_fault_is_named(backend, kind, quantizer, tmp_path):
+    healthy, faulty = healthy_and_faulty(kind, tmp_path, partitioner=backend, quantizer=quantizer)
+    diff = healthy.diff()
+    assert diff.verdict == "match", str(diff)
+    assert set(diff.table[diff.table.module == "middle"].backend.str.lower()) == {f"{backend}backend"}
+    assert list(faulty.diff().culprits.module) == ["middle"]
+
+
+def test_the_minimizer_takes_no_exposed_dtype_for_a_fault():
+    assert inspector.minimize(*example(Cnn), partitioner="qnn", quantizer="int8").verdict == "match"
+
+
+def test_the_tensors_that_qnn_logs_are_checked():
+    backend_named("qnn").set_up()
+    from executorch.backends.qualcomm.partition.qnn_partitioner import QnnPartitioner
+    from executorch.backends.qualcomm.utils import utils
+
+    options = utils.generate_htp_compiler_spec(use_fp16=False)
+    specs = utils.generate_qnn_executorch_compiler_spec(
+        utils.QcomChipset.SM8650, options, dump_intermediate_outputs=True
+    )
+    diff = inspector.capture(*example(Cnn), partitioner=QnnPartitioner(specs), quantizer="qnn").diff()
+    inner = diff.table[diff.table.identifier.notna() & (diff.table.status != "unchecked")]
+    assert diff.verdict == "match", str(diff)
+    assert {"stem", "middle", "head"} <= set(inner.module)
+
+
+def test_an_ethos_u_profile_needs_no_board():
+    model, inputs = example(Cnn)
+    # The U55 has no pooling of this stride, so the model has two partitions.
+    model = nn.Sequential(model.stem, nn.AvgPool2d(4, 4), model.middle)
+    profile = inspector.capture(
+        model, inputs, partitioner="ethos-u55-128", quantizer="int8", run=False
+    ).profile()
+    macs = profile.backend_costs("module").set_index("module").macs
+    assert (macs["0"], macs["2"]) == (8 * 8 * 8 * 27, 2 * 2 * 8 * 72)
+    assert "stride" in profile.delegation.set_index("op").reason["aten.avg_pool2d"].lower()
+
+
+def test_core_ml_s_identifiers_pair_with_a_written_dump(tmp_path):
+    model, (x,) = example(Cnn)
+    model = nn.Sequential(model.stem, nn.Hardswish())
+    run = inspector.capture(model, x, partitioner="coreml", run=False, out=tmp_path)
+    conv = model[0](x.half().float()).half().float()
+    by_operation = {"conv": conv, "mul": model[1](conv), "sigmoid_hard": nn.functional.hardsigmoid(conv)}
+    names = run._session.methods["forward"].maps.delegates[0].identifiers
+    logged = {
+        name: by_operation[op] for name in reversed(names) if (op := name.split(":")[1]) in by_operation
+    }
+    write_inner_run(tmp_path, x, logged, by_operation["mul"])
+    diff = inspector.load(tmp_path).diff()
+    assert diff.verdict == "match", str(diff)
+    assert list(diff.table[diff.table.identifier.notna() & (diff.table.status == "ok")].module) == ["0", "1"]
+
+
+def test_a_backend_that_only_lowers_says_so():
+    with pytest.raises(inspector.InspectorError, match=r"has no VulkanBackend.*run=False"):
+        inspector.capture(*example(Cnn), partitioner="vulkan")
