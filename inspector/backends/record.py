@@ -21,6 +21,8 @@ BACKEND_TICKS = "backend ticks"
 Kernel = Callable[..., Any]
 # By a backend's own name for something: the nodes that the delegate map gives it.
 Identifiers = Mapping[str, Sequence[Node]]
+# The nodes of each delegate call, by instruction.
+Partitions = Mapping[int, Sequence[Node]]
 NamedData = Callable[[str], StoredTensor | None]
 
 
@@ -151,8 +153,8 @@ class Backend:
     is_operator: Callable[[str], bool] = lambda name: False
     # From an event's name, the delegate map and the partition's nodes: the nodes that the name leads to.
     nodes_named: Callable[[str, Identifiers, Sequence[Node]], Sequence[Node]] = mapped_nodes
-    # From its compiler's reports, and its partitions' nodes by instruction.
-    estimates_in: Callable[[Sequence[Source], Mapping[int, Sequence[Node]]], Iterable[Estimate]] = lambda *_: ()
+    # From its compiler's reports, for the partitions that are its own.
+    estimates_in: Callable[[Sequence[Source], Partitions], Iterable[Estimate]] = lambda *_: ()
     # From the names of a call's events, in order, and the partition's nodes: the nodes, by event index.
     infer_nodes: Callable[[Sequence[str], Sequence[Node]], Mapping[int, InferredNodes]] = lambda *_: {}
 

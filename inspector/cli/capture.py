@@ -54,10 +54,8 @@ def capture(
     from inspector.lab.capture import capture as capture_model
     from inspector.lab.model_files import is_offered_as_exported
 
-    keywords = lowering_keywords(given) | {
-        "inside": given["inside_only"] or given["inside"],
-        "run": not no_run,
-    }
+    keywords = lowering_keywords(given)
+    keywords |= {"inside": given["inside_only"] or given["inside"], "run": not no_run}
     model: Any
     if all(is_offered_as_exported(by_method(each)[1]) for each in models):
         model, inputs = load_model(models, given["inputs"])

@@ -31,7 +31,7 @@ def text_of(report: Source) -> Iterator[str]:
 
 def fallback_reasons(reports: Sequence[Source]) -> dict[str, str]:
     """By a node's oldest name: why the partitioner left it to the CPU."""
-    found = {}
+    found: dict[str, str] = {}
     for report in (each for each in reports if is_report(each, FALLBACK_REASONS)):
         with text_of(report) as text:
             found |= {name: str(reason) for name, reason in json.loads(text)[FALLBACK_REASONS].items()}

@@ -108,7 +108,9 @@ class _Restorer:
         handle = next((each.handle for each in sides if each and each.handle in self._owners), None)
         if not options or handle is None:
             return value
-        wanted = options.get(reader and self._origins[reader].aten_node) or next(iter(options.values()))
+        wanted = options.get(self._origins[reader].aten_node if reader else None) or next(
+            iter(options.values())
+        )
         for node in self._chain(wanted):
             value = self._copy(node, value, handle)
         return value

@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from inspector.backends.record import Estimate
+from inspector.backends.record import Estimate, Partitions
 from inspector.formats.compiler_reports import LAYER_ESTIMATES, OPERATOR_ORIGINS, is_report, text_of
 from inspector.formats.source import Source
 from inspector.ir.graph import Node
@@ -40,8 +40,8 @@ def origins_in(reports: Sequence[Source]) -> dict[str, list[str]]:
     return {each.name: [each.origin] for each in operators if each.origin and each.kind != "transpose"}
 
 
-def estimates_in(reports: Sequence[Source], partitions: Mapping[int, Sequence[Node]]) -> Iterator[Estimate]:
-    """`partitions` has the nodes of each delegate call. A report does not say which one it describes."""
+def estimates_in(reports: Sequence[Source], partitions: Partitions) -> Iterator[Estimate]:
+    """A report does not say which partition it describes, so its layers have to tell."""
     graphs = {each.file_name: each for each in reports if is_report(each, OPERATOR_ORIGINS)}
     for report in (each for each in reports if is_report(each, LAYER_ESTIMATES)):
         own = report.file_name.removesuffix(_LAYERS_SUFFIX) + _OPERATORS_SUFFIX
@@ -66,7 +66,7 @@ _Place = tuple[int | None, Sequence[Node]]
 def _by_origin(
     layers: Sequence[Mapping[str, str]],
     operators: Sequence[_Operator],
-    partitions: Mapping[int, Sequence[Node]],
+    partitions: Partitions,
 ) -> Iterator[_Place]:
     made_from: dict[str | None, dict[int, list[Node]]] = {}
     for instruction, nodes in partitions.items():
@@ -87,9 +87,7 @@ def _by_origin(
         yield max(found.items(), key=lambda each: len(each[1]), default=(None, []))
 
 
-def _by_order(
-    layers: Sequence[Mapping[str, str]], partitions: Mapping[int, Sequence[Node]]
-) -> Iterator[_Place]:
+def _by_order(layers: Sequence[Mapping[str, str]], partitions: Partitions) -> Iterator[_Place]:
     """Without `debug.json`, only convolutions are placed, where one partition has as many as the report."""
     is_product = [layer["Original Operator"].endswith("Conv2D") for layer in layers]
     products = {at: [node for node in nodes if node.base_op in _PRODUCTS] for at, nodes in partitions.items()}
