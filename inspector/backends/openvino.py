@@ -30,7 +30,10 @@ def _quantizer(name: str) -> Any:
     BACKEND.check_installed("nncf")
     from executorch.backends.openvino.quantizer import OpenVINOQuantizer
 
-    return OpenVINOQuantizer()
+    made = OpenVINOQuantizer()
+    # It asks for a scale for each channel of a layer norm's bias, which torchao's observer cannot give.
+    made.set_ignored_scope(types=["layer_norm"], validate=False)
+    return made
 
 
 def _conversion_for(quantizer: Any) -> dict[str, Any]:

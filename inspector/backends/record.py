@@ -37,6 +37,8 @@ class Numerics:
     fixed_point: bool = False
     # True where a quantized clamp may read the result of the operator before it unrounded.
     fuses_clamps: bool = False
+    # The share by which a quantized softmax may be off throughout, where it divides by a short reciprocal.
+    softmax_error: float = 0.0
     # The function that it computes in place of a node's operator, where that is another one.
     kernel_for: Callable[[Graph, Node], Kernel | None] = lambda graph, node: None
 

@@ -93,7 +93,9 @@ class Nudge:
 
     def __call__(self, node: Node, args: list[Any], apply: Apply) -> tuple[Any, ...]:
         family, self._numerics = family_of(node), self._policy(node)
-        for value in node.inputs if family is Family.PRODUCT or node.base_op in CLAMPS else ():
+        for value in (
+            node.inputs if family in (Family.PRODUCT, Family.SOFTMAX) or node.base_op in CLAMPS else ()
+        ):
             # A backend that folds quantization logs real numbers, which still lie on their grid.
             if value not in self._steps and (grid := grid_of(self._graph, value)):
                 self._steps[value] = grid.scale
@@ -143,6 +145,8 @@ class Nudge:
         if family is Family.NORM and terms > 1:
             amount = max(amount, min(amount * _squared_mean_over_variance(args[0], terms), ONE_PASS_LIMIT))
         results = [self._scaled(each, amount) if _is_float(each) else each for each in apply(changed)]
+        if family is Family.SOFTMAX and node.inputs[0] in self._steps:
+            results[0] = results[0] * (1 + self._direction * self._numerics.softmax_error)
         if node.base_op in families.ERRS_LIKE_ONE:
             results[0] = results[0] + self._signs(results[0]) * (eps / 2)
         elif node.base_op in families.ERRS_LIKE_INPUT:

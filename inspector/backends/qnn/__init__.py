@@ -56,7 +56,7 @@ def _precision_in(specs: Mapping[str, bytes]) -> str:
 
 BACKEND = Backend(
     "QnnBackend",
-    Numerics("float16", narrower=(), fixed_point=True, fuses_clamps=True),
+    Numerics("float16", narrower=(), fixed_point=True, fuses_clamps=True, softmax_error=2.0**-8),
     _precision_in,
     folds_quantization=True,
     recognizes=lambda event: bool(_unit_of(event)) and (event.starts_at_zero or not event.within_call),
