@@ -99,7 +99,7 @@ class Form:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class EdgeOptions:
     """What a backend wants `to_edge_transform_and_lower` to be given. Both mappings are by method."""
 
     programs: Mapping[str, Any]
@@ -178,7 +178,7 @@ class Backend:
     # The keywords of `convert_pt2e` that a quantizer needs, if it is one of this backend's.
     conversion_for: Callable[[Any], Mapping[str, Any]] = lambda quantizer: {}
     # From the programs by method and its partitioner: what to lower in their place, while it lasts.
-    lowering: Callable[[Mapping[str, Any], Any], AbstractContextManager[Recipe]] | None = None
+    lowering: Callable[[Mapping[str, Any], Any], AbstractContextManager[EdgeOptions]] | None = None
     # The reports, by file name, that a partitioner of its own collected while it lowered.
     reports_of: Callable[[Any], Mapping[str, bytes]] = lambda partitioner: {}
     # Whether these compile specs make it log tensors from inside.

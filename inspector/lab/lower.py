@@ -18,7 +18,7 @@ from torch.utils import _pytree as pytree
 
 from inspector.backends import backend_named, backend_of
 from inspector.backends.portable import PORTABLE
-from inspector.backends.record import Backend, Recipe
+from inspector.backends.record import Backend, EdgeOptions
 from inspector.errors import InspectorError
 from inspector.formats.etrecord import CAPTURED_ATEN, TRANSFORMED
 from inspector.lab.branch_constants import lift_branch_constants
@@ -101,12 +101,12 @@ class Lowering:
             from executorch.exir import to_edge_transform_and_lower
 
             partitioners = self.partitioners(self.partitioner)
-            with self._recipe(programs, partitioners) as recipe, refusals() as reasons:
+            with self._edge_options(programs, partitioners) as options, refusals() as reasons:
                 edge = to_edge_transform_and_lower(
-                    dict(recipe.programs),
-                    transform_passes=self._passes(recipe),
+                    dict(options.programs),
+                    transform_passes=self._passes(options),
                     partitioner=partitioners,
-                    compile_config=self.compile_config or recipe.compile_config,
+                    compile_config=self.compile_config or options.compile_config,
                     generate_etrecord=record,
                 )
             if reports is not None:
@@ -120,20 +120,22 @@ class Lowering:
         """The first backend that is given by name."""
         return next((each for each in pytree.tree_leaves(self.partitioner) if isinstance(each, str)), None)
 
-    def _recipe(self, programs: Mapping[str, Any], partitioners: Any) -> AbstractContextManager[Recipe]:
+    def _edge_options(
+        self, programs: Mapping[str, Any], partitioners: Any
+    ) -> AbstractContextManager[EdgeOptions]:
         """Whoever passes a partitioner of their own with passes is taken to have passed the backend's."""
         if self.backend_name or self.transform_passes is None:
             for each in pytree.tree_leaves(partitioners):
                 if lowering := _backend_behind(each).lowering:
                     return lowering(programs, each)
-        return nullcontext(Recipe(programs))
+        return nullcontext(EdgeOptions(programs))
 
-    def _passes(self, recipe: Recipe) -> Any:
+    def _passes(self, options: EdgeOptions) -> Any:
         given = self.transform_passes
-        if not recipe.passes:
+        if not options.passes:
             return given
-        by_method = given if isinstance(given, Mapping) else dict.fromkeys(recipe.passes, given or ())
-        return {name: [*by_method.get(name, ()), *passes] for name, passes in recipe.passes.items()}
+        by_method = given if isinstance(given, Mapping) else dict.fromkeys(options.passes, given or ())
+        return {name: [*by_method.get(name, ()), *passes] for name, passes in options.passes.items()}
 
     def partitioners(self, given: Any) -> Any:
         if isinstance(given, Mapping):

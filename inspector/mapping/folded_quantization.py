@@ -63,18 +63,27 @@ class _Restorer:
             for slot, value in enumerate(node.outputs)
         }
         returned = set(refs_in(edge.outputs))
+        # A pass may lose a node's origin, but the outputs keep their order.
+        outputs = {
+            self._unquantized(before): after
+            for before, after in zip(refs_in(edge.outputs), refs_in(last.outputs), strict=False)
+        }
         for node in (each for each in edge.nodes if each.op == DEQUANTIZE):
             chain = self._chain(node)
             source = chain[0].inputs[0]
             producer = edge.producers.get(source)
-            value: str | None = source
-            if producer:
+            value: str | None = outputs.get(source, source)
+            if producer and source not in outputs:
                 key = self._origins[producer].aten_node, producer.outputs.index(source)
                 value = results.get((*key, self._kind(edge, source))) if key[0] else None
             if value in last.tensors and chain[0].op == QUANTIZE:
                 readers = [self._origins[each].aten_node for each in edge.consumers.get(node.outputs[0], ())]
                 readers += [None] if node.outputs[0] in returned else []
                 self._dequantized[value or ""].update(dict.fromkeys(readers, node))
+
+    def _unquantized(self, value: str) -> str:
+        node = self._edge.producers.get(value)
+        return self._chain(node)[0].inputs[0] if node and node.op in (QUANTIZE, DEQUANTIZE) else value
 
     @staticmethod
     def _kind(graph: Graph, value: str) -> object:

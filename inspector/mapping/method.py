@@ -11,7 +11,7 @@ from inspector.formats.etrecord import MethodMaps, Record
 from inspector.formats.program import Plan, Program
 from inspector.formats.source import Source
 from inspector.ir.control_flow import WRITE_BACK, is_glue
-from inspector.ir.graph import ExportedGraph, Node
+from inspector.ir.graph import CLAMPS, ExportedGraph, Node
 from inspector.ir.origin import Origins, common_module, oldest_name
 from inspector.mapping.folded_quantization import restore_quantization
 from inspector.mapping.lifetimes import Lifetime, find_lifetimes
@@ -111,6 +111,9 @@ class Method:
         leading = [self.origins[node] for node in computing_nodes(real)]
         ops = list(dict.fromkeys(origin.aten_op for origin in leading))
         more = f", +{len(ops) - _LISTED_OPS}" if len(ops) > _LISTED_OPS else ""
+        if self.program.exposed:
+            # An operator stays with its batch norm and its activation, and is the one to look at.
+            leading = [each for each in leading if not _is_fused(each.aten_op)] or leading
         return Description(
             edge_nodes=tuple(node.name for node in real if node.op != WRITE_BACK),
             aten_nodes=tuple(dict.fromkeys(name for node in real if (name := self.origins[node].aten_node))),
@@ -119,6 +122,10 @@ class Method:
             module=common_module([origin.module for origin in leading]),
             source=next((origin.source for origin in reversed(leading) if origin.source), None),
         )
+
+
+def _is_fused(aten_op: str) -> bool:
+    return aten_op.removeprefix("aten.") in CLAMPS or "batch_norm" in aten_op
 
 
 def computing_nodes(nodes: Sequence[Node]) -> Sequence[Node]:

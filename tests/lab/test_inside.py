@@ -99,8 +99,11 @@ def test_files_for_a_device_open_with_the_dump_that_it_writes(tmp_path):
 def test_a_debug_buffer_that_is_too_small_is_enlarged(int8, tmp_path):
     program = shutil.copy(int8[0] / "healthy" / "model.pte", tmp_path)
     runs = [CapturedRun("forward", example(Cnn)[1])]
-    capturing._traced(tmp_path / program, runs, None, 128, tmp_path / "run.bin", 300)
-    assert (tmp_path / "run.bin").stat().st_size == (int8[0] / "healthy" / "run.bin").stat().st_size
+    traced = capturing._traced(tmp_path / program, runs, None, 128, tmp_path / "run.bin", 300)
+    record = int8[0] / "healthy" / "model.etrecord"
+    assert (
+        inspector.load(record, dump=traced.dump, debug_buffer=traced.debug_buffer).diff().verdict == "match"
+    )
 
 
 @pytest.mark.parametrize(

@@ -70,6 +70,6 @@ BACKEND = Backend(
     set_up_runtime=lowering.load_libraries,
     partitioners=lowering.partitioners,
     quantizers={"int8": lowering.quantizer},
-    lowering=lowering.recipe,
+    lowering=lowering.edge_options,
     logs_inside=_logs_inside,
 )

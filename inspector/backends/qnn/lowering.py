@@ -15,7 +15,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from inspector.backends.record import Recipe
+from inspector.backends.record import EdgeOptions
 from inspector.errors import InspectorError
 
 _HOST_LIBRARIES = Path("lib", "x86_64-linux-clang")
@@ -75,7 +75,7 @@ def quantizer(name: str) -> Any:
 
 
 @contextmanager
-def recipe(programs: Mapping[str, Any], partitioner: Any) -> Iterator[Recipe]:
+def edge_options(programs: Mapping[str, Any], partitioner: Any) -> Iterator[EdgeOptions]:
     """The partitioner takes only graphs that the backend's passes have rewritten."""
     set_up()
     from executorch.backends.qualcomm._passes.qnn_pass_manager import get_qnn_pass_manager_cls
@@ -89,4 +89,4 @@ def recipe(programs: Mapping[str, Any], partitioner: Any) -> Iterator[Recipe]:
         ready[name] = manager.transform_for_export_pipeline(copy.deepcopy(program))
         passes[name] = manager.get_to_edge_transform_passes(ready[name], compiler_specs=specs)
     with utils.QnnManagerContext(dict.fromkeys(programs, specs)):
-        yield Recipe(ready, passes, utils.qnn_edge_config())
+        yield EdgeOptions(ready, passes, utils.qnn_edge_config())
