@@ -126,7 +126,8 @@ def capture(
                 if extra_graphs:
                     check_graph_names(extra_graphs)
                 prepared = prepare(model, inputs, generate=generate, **preparation)
-                programs = expose(prepared.programs, inside) if inside else prepared.programs
+                programs = prepared.programs
+                programs = expose(programs, inside, lowering.returns_quantized) if inside else programs
                 lowered = _lowered(
                     replace(prepared, programs=programs), lowering, extra_graphs, Path(scratch)
                 )

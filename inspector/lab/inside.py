@@ -20,7 +20,7 @@ from inspector.replay.from_torch import from_program
 
 
 def expose(
-    programs: Mapping[str, ExportedProgram], inside: bool | str | Sequence[str]
+    programs: Mapping[str, ExportedProgram], inside: bool | str | Sequence[str], as_integers: bool = True
 ) -> dict[str, ExportedProgram]:
     """`inside` is `True` for all values, or patterns of the nodes to check."""
     patterns = None if isinstance(inside, bool) else [inside] if isinstance(inside, str) else list(inside)
@@ -34,7 +34,8 @@ def expose(
             names = {unit: _names_of(unit) for unit in units}
             chosen = [unit for unit in units if any(matches(each, names[unit]) for each in patterns)]
             unmatched -= {each for each in patterns for unit in chosen if matches(each, names[unit])}
-        exposed[method] = _returning(program, _values_around(plain.graph, chosen, units))
+        values = _values_around(plain.graph, chosen, units)
+        exposed[method] = _returning(program, values if as_integers else _dequantized(plain.graph, values))
     if unmatched:
         raise InspectorError(
             f"The pattern {min(unmatched)!r} matches no ATen node, operator or module that computes."
@@ -72,6 +73,15 @@ def _values_around(graph: Graph, chosen: Sequence[Unit], units: Sequence[Unit]) 
         wanted.update(v for node in _folded_into(graph, unit.operators[-1].outputs) for v in node.outputs)
     returned = set(refs_in(graph.outputs))
     return [value for value in possible if value in wanted and value not in returned]
+
+
+def _dequantized(graph: Graph, values: Sequence[str]) -> list[str]:
+    found = []
+    for value in values:
+        readers = [node for node in graph.consumers[value] if node.base_op.startswith("dequantize")]
+        found += [node.outputs[0] for node in readers] or [value]
+    returned = set(refs_in(graph.outputs))
+    return [value for value in found if value not in returned]
 
 
 def _is_kept(graph: Graph, value: str) -> bool:

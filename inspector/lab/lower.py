@@ -120,6 +120,11 @@ class Lowering:
         """The first backend that is given by name."""
         return next((each for each in pytree.tree_leaves(self.partitioner) if isinstance(each, str)), None)
 
+    @property
+    def returns_quantized(self) -> bool:
+        partitioners = pytree.tree_leaves(self.partitioners(self.partitioner))
+        return all(_backend_behind(each).returns_quantized for each in partitioners)
+
     def _edge_options(
         self, programs: Mapping[str, Any], partitioners: Any
     ) -> AbstractContextManager[EdgeOptions]:

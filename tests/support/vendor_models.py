@@ -69,7 +69,7 @@ def healthy_and_faulty(kind, folder, **options):
     preparation, lowering = split_options("capture", options)
     with quietly():
         prepared = prepare(*example(kind), **preparation)
-        programs = expose(prepared.programs, True)
+        programs = expose(prepared.programs, True, lowering.returns_quantized)
         faulty = lowering({"forward": with_flipped_weight(programs["forward"], "middle")}, record=False)
         lowered = recorded(lowering(programs), programs, None, prepared.float_programs)
     runs = runs_of(prepared, lowered.program)
