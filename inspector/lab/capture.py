@@ -245,16 +245,18 @@ def run_and_write(
         program = program if isinstance(program, Path) else write_whole(Path(scratch, PROGRAM), program)
         data = write_data_file(Path(scratch), lowered.data.values())
         size = isolated(buffer_size, program, runs, data, timeout=timeout)
-        size += room_for_inner_tensors(lowered.program, lowered.record, runs)
+        inner = room_for_inner_tensors(lowered.program, lowered.record, runs)
+        size += inner
         if size > _NOTABLE_BYTES or announce:
             print(
                 f"The debug buffer of {counted(len(runs), 'run')} will take up to {size / 1e6:,.1f} MB.",
                 file=sys.stderr,
             )
         traced = _traced(program, runs, data, size, Path(scratch, BUFFER), timeout)
+        # A backend that was told to log its tensors aborts without a debug buffer.
         timing = (
             isolated(time_runs, program, runs, timing_runs, data, timeout=timeout)
-            if timing_runs > 0
+            if timing_runs > 0 and not inner
             else None
         )
         return write_capture(out, lowered, runs, traced, timing)
