@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Mapping, Sequence
 
+from torch import fx
 from torch.export import ExportedProgram
 from torch.export.graph_signature import OutputKind, OutputSpec, TensorArgument
 from torch.utils import _pytree as pytree
@@ -35,7 +36,7 @@ def expose(
             chosen = [unit for unit in units if any(matches(each, names[unit]) for each in patterns)]
             unmatched -= {each for each in patterns for unit in chosen if matches(each, names[unit])}
         values = _values_around(plain.graph, chosen, units)
-        exposed[method] = _returning(program, values if as_integers else _dequantized(plain.graph, values))
+        exposed[method] = _returning(program, values, as_integers)
     if unmatched:
         raise InspectorError(
             f"The pattern {min(unmatched)!r} matches no ATen node, operator or module that computes."
@@ -75,15 +76,6 @@ def _values_around(graph: Graph, chosen: Sequence[Unit], units: Sequence[Unit]) 
     return [value for value in possible if value in wanted and value not in returned]
 
 
-def _dequantized(graph: Graph, values: Sequence[str]) -> list[str]:
-    found = []
-    for value in values:
-        readers = [node for node in graph.consumers[value] if node.base_op.startswith("dequantize")]
-        found += [node.outputs[0] for node in readers] or [value]
-    returned = set(refs_in(graph.outputs))
-    return [value for value in found if value not in returned]
-
-
 def _is_kept(graph: Graph, value: str) -> bool:
     return value in graph.consumers and not _folded_into(graph, [value])
 
@@ -94,12 +86,24 @@ def _folded_into(graph: Graph, values: Sequence[str]) -> list[Node]:
     return readers if len(readers) == 1 and "batch_norm" in readers[0].base_op else []
 
 
-def _returning(program: ExportedProgram, values: Sequence[str]) -> ExportedProgram:
+def _dequantized(node: fx.Node) -> fx.Node:
+    """Each reader has a dequantize node of its own. They become one, so that all read the exposed value."""
+    readers = sorted(each for each in node.users if "dequantize" in str(each.target))
+    for other in readers[1:]:
+        if other.args == readers[0].args and node.graph.output_node() not in other.users:
+            other.replace_all_uses_with(readers[0])
+            node.graph.erase_node(other)
+    return readers[0] if readers else node
+
+
+def _returning(program: ExportedProgram, values: Sequence[str], as_integers: bool) -> ExportedProgram:
     if not values:
         return program
     weights = [*program.state_dict.values(), *program.constants.values()]
     program = copy.deepcopy(program, {id(each): each for each in weights})
     nodes, output = {node.name: node for node in program.graph.nodes}, program.graph.output_node()
+    added = [nodes[name] if as_integers else _dequantized(nodes[name]) for name in values]
+    values = [node.name for node in added if node not in output.args[0]]
     output.args = ((*output.args[0], *(nodes[name] for name in values)),)
     output.meta.pop("val", None)
     program.graph_signature.output_specs += [
