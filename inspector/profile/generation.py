@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from inspector.errors import InspectorError
+from inspector.formats.captured_runs import digest
 from inspector.formats.etdump import Dump
 from inspector.formats.files import Files
 from inspector.mapping.method import Method
@@ -34,8 +35,19 @@ def keeps_tokens(method: Method) -> bool:
     return has_cache and any(node.base_op.startswith("embedding") for node in program.graph.nodes)
 
 
-def feeds_of(files: Files, methods: Mapping[str, Method]) -> Sequence[Feed]:
-    """One for each run, or none. Timings have no shapes, so the inputs or a traced dump must give them."""
+def feeds_of(files: Files, methods: Mapping[str, Method]) -> dict[Dump, Sequence[Feed]]:
+    """For each dump that has the same runs as the inputs or the traced dump. Timings have no shapes."""
+    feeds, found = _known(files, methods), dict[Dump, Sequence[Feed]]()
+    written = files.captured.digests.values() if files.captured else ()
+    for dump in files.dumps if feeds else ():
+        # `capture` repeats its runs for the timings.
+        repeats = len(dump.runs) // len(feeds) if digest(files.dump_sources[dump].data) in written else 1
+        if len(dump.runs) == repeats * len(feeds):
+            found[dump] = feeds * repeats
+    return found
+
+
+def _known(files: Files, methods: Mapping[str, Method]) -> list[Feed]:
     if not any(map(keeps_tokens, methods.values())):
         return []
     if files.captured and all(run.method in methods for run in files.captured.runs):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from inspector.errors import InspectorError
@@ -45,18 +45,14 @@ def select_blocks(
     method_of: Callable[[Dump, Block], str | None],
     method: str | None,
     warmup: int,
-    feeds: Sequence[Feed] = (),
-    phase: str | None = None,
+    feeds: Mapping[Dump, Sequence[Feed]],
+    phase: str | None,
 ) -> Selection:
     """`method_of` gives `None` where no file names the method."""
     if warmup < 0:
         raise InspectorError(f"Cannot set aside {warmup} warm-up runs. Give 0 or more.")
     runs = _named_runs(dumps, method_of)
-    if feeds:
-        runs = [
-            replace(run, feed=feeds[run.run or 0]) if len(run.dump.runs) == len(feeds) else run
-            for run in runs
-        ]
+    runs = [replace(run, feed=feeds[run.dump][run.run or 0]) if run.dump in feeds else run for run in runs]
     if phase is not None:
         runs = _of_phase(runs, phase)
     notes = []

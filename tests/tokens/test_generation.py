@@ -58,15 +58,17 @@ def test_a_full_cache_is_named(generated, tmp_path):
         inspector.capture(generated / "model.pte", PROMPT_INPUTS[0], generate=20, out=tmp_path)
 
 
-@pytest.mark.parametrize("files", [["."], ["model.etrecord", "timing.etdp", "run.etdp", "run.bin"]])
+@pytest.mark.parametrize("files", [["."], ["model.etrecord", "run.etdp", "run.bin"]])
 def test_prefill_and_decode_are_timed_apart(generated, files):
     run = inspector.load(*(generated / name for name in files))
     profile = run.profile()
     phases = profile.phases.set_index("phase")
-    assert (list(phases.tokens), list(profile.steps.position)) == ([3, 4], [0, 3, 4, 5, 6])
-    assert phases.tokens_per_second["decode"] == pytest.approx(4e9 / profile.steps.time[1:].sum())
+    assert list(phases.tokens / phases.runs) == [3, 1]
+    assert list(profile.steps.position[:5]) == [0, 3, 4, 5, 6]
+    decode = profile.steps.query("phase == 'decode'")
+    assert phases.tokens_per_second["decode"] == pytest.approx(1e9 / decode.time.mean())
     assert not any("first run" in note for note in profile.notes)
-    assert (run.profile(phase="prefill").runs, run.profile(phase="decode").runs) == (1, 4)
+    assert [run.profile(phase=each).runs for each in phases.index] == list(phases.runs)
 
 
 def test_timings_alone_cannot_tell_the_phases(generated):
@@ -79,6 +81,7 @@ def test_a_model_without_tokens_is_refused(traced, command):
     assert (result.exit_code, "no run of a language model" in result.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_the_demo_finds_the_first_wrong_token(language_demo, command, tmp_path):
     folder, printed = language_demo
     assert "layers.0.attention.angles" in printed.stdout
@@ -92,13 +95,15 @@ def test_the_demo_finds_the_first_wrong_token(language_demo, command, tmp_path):
     assert document["first_difference"] == differing[0]
 
 
+@pytest.mark.slow
 def test_a_report_without_values_does_not_spell_out_the_text(language_demo, tmp_path):
     folder, _ = language_demo
     tokens = inspector.load(folder).tokens(folder)
-    assert "nonsense" in readable_text(tokens.report(tmp_path / "whole.html"))
-    assert "nonsense" not in readable_text(tokens.report(tmp_path / "bare.html", tensors=False))
+    assert "nonsense" in readable_text(tokens.report(tmp_path / "whole.html").read_text())
+    assert "nonsense" not in readable_text(tokens.report(tmp_path / "bare.html", tensors=False).read_text())
 
 
+@pytest.mark.slow
 def test_a_token_leads_to_its_steps_rows(language_demo, open_report):  # noqa: F811
     page = open_report(language_demo[0] / "report.html")
     expect(page.get_by_text("Error by layer and position")).to_be_visible()

@@ -102,6 +102,7 @@ def test_fused_attention_is_checked_and_can_be_blamed(tmp_path):
     assert attention.index[-1] in diff.table.index[diff.table.status == "culprit"]
 
 
+@pytest.mark.slow
 def test_wrong_scales_in_one_layer_are_named_without_the_program(tmp_path):
     out = tmp_path / "healthy"
     healthy = inspector.capture(
@@ -126,14 +127,18 @@ def test_wrong_scales_in_one_layer_are_named_without_the_program(tmp_path):
     )
     inspector.capture(out / "model.pte", RUNS[:3], out=tmp_path / "faulty")
     diff = load_bare(tmp_path / "faulty", inputs=RUNS[:3]).diff()
-    assert (diff.verdict, first_culprit(diff)) == ("diverged", (0, "layers.1.feed"))
+    assert (diff.verdict, first_culprit(diff)[0], len(diff.culprits)) == ("diverged", 0, 1)
+    nodes = healthy.graph("exported_program")
+    assert set(nodes.name[nodes.module == "layers.1.feed"]) & set(diff.culprits.aten_nodes.iloc[0])
 
 
 @pytest.mark.parametrize(
-    ("name", "verdict"),
-    [("healthy", "match"), ("keys_and_values_swapped", "diverged"), ("position_skipped", "match")],
+    ("name", "causes"),
+    [("healthy", []), ("keys_and_values_swapped", ["operator"]), ("position_skipped", ["input"])],
 )
-def test_the_files_of_executorchs_exporter(samples, name, verdict):
+def test_the_files_of_executorchs_exporter(samples, name, causes):
     diff = inspector.load(samples / "language-models" / f"{name}.zip").diff()
-    assert diff.verdict == verdict
-    assert ("position_gap" in set(diff.findings.code)) == (name == "position_skipped")
+    assert (diff.verdict, list(diff.findings.cause.dropna().unique())) == (
+        "diverged" if causes else "match",
+        causes,
+    )

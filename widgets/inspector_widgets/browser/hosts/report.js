@@ -35,7 +35,7 @@ try {
   const [app, page] = await Promise.all([loadApp(block("code")), inflate(block("page")).json()]);
   const explorer = app.mount(root, {
     page,
-    place: placeInFragment(),
+    place: location.hash ? placeInFragment() : {},
     onMove: writeFragment,
     plotly: () => (plotly ??= loadPlotly(block("plotly"))),
     part: (name) => inflate(block(name)).json(),
