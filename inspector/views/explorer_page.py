@@ -22,7 +22,7 @@ from inspector.views.explorer_source import files_at_hand
 from inspector.views.tensor_detail import TensorDetail
 from inspector.views.wording import counted
 from inspector_widgets.page import Page
-from inspector_widgets.sections import Tab
+from inspector_widgets.sections import Tab, Text
 
 
 def diagnosis_page(diagnosis: Diagnosis, audience: Audience) -> Page:
@@ -36,10 +36,8 @@ def diagnosis_page(diagnosis: Diagnosis, audience: Audience) -> Page:
         verdict=diagnosis.verdict,
         summary=replace(audience, folders=False).sentence(diagnosis.summary),
         notes=[audience.sentence(each) for each in notes_of(diagnosis) if each != diagnosis.summary],
-        remarks=[
-            *map(audience.sentence, diagnosis.overview),
-            *(f"Inputs: {origin}" for origin in origins if len(origins) == 1),
-        ],
+        remarks=[f"Inputs: {origin}" for origin in origins if len(origins) == 1],
+        sections=[Text([" ".join(map(audience.sentence, diagnosis.overview))])] if diagnosis.overview else [],
         checked=diagnosis.checked,
         total=len(rows),
         rows=rows,

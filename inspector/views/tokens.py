@@ -81,7 +81,9 @@ def _outline(comparison: TokenComparison, linked: bool, audience: Audience) -> P
     def text(token: int) -> str:
         return comparison.texts.get(token, f" {token}") if audience.values else " ·"
 
-    headline = [each for each in findings if each.severity in (Severity.FAULT, Severity.WARNING)]
+    # Beside the diff's rows, its findings stand above the tab already. They have no row of ours.
+    own = [each for each in findings if each.rows or not linked]
+    headline = [each for each in own if each.severity in (Severity.FAULT, Severity.WARNING)]
     sections: list[Any] = [
         Entries([Entry([audience.sentence(each)]) for each in headline]),
         ShadedText(
@@ -93,15 +95,13 @@ def _outline(comparison: TokenComparison, linked: bool, audience: Audience) -> P
     if first:
         best = [_best_row(rank, first, text, audience) for rank in range(len(first.device_best))]
         title = f"At position {first.position}, where the reference's margin is {first.margin:.3g}"
-        sections.append(Table(_BEST_COLUMNS, best, title=title, half=True))
-    sections.append(
-        Table(_AGREEMENT_COLUMNS, list(_agreement(comparison.rows)), title="Agreement", half=True)
-    )
+        sections.append(Table(_BEST_COLUMNS, best, title=title))
+    sections.append(Table(_AGREEMENT_COLUMNS, list(_agreement(comparison.rows)), title="Agreement"))
     sections += [partial(_layer_map, comparison, link)] if comparison.layer_errors else []
     sections += [partial(_slot_map, comparison)] if comparison.slot_errors else []
-    sections.append(Notes([audience.sentence(each) for each in findings if each not in headline]))
+    sections.append(Notes([audience.sentence(each) for each in own if each not in headline]))
     same = sum(row.device_token == row.reference_token for row in comparison.rows)
-    summary = f"the same token at {same:,} of {counted(len(comparison.rows), 'position')}"
+    summary = f"The same token at {same:,} of {counted(len(comparison.rows), 'position')}"
     return Page("Tokens", summary, verdict_of(findings), sections=sections)
 
 

@@ -30,13 +30,13 @@ _LISTED = 3
 
 
 def number(value: float | None, digits: int = 1) -> str:
-    """`1.0e-2`."""
+    """`1.0e-2`, and `2.4` without an exponent."""
     if value is None or math.isnan(value):
         return "-"
     if not value or math.isinf(value):
         return f"{value:g}"
     mantissa, exponent = f"{value:.{digits}e}".split("e")
-    return f"{mantissa}e{int(exponent)}"
+    return f"{mantissa}e{int(exponent)}" if int(exponent) else mantissa
 
 
 def counted(count: int, noun: str) -> str:
