@@ -38,7 +38,7 @@ class BufferCheck:
         """A damaged buffer can look like any fault, so it voids all that the run's tensors showed."""
         if verdict_of(run.findings) == MATCH and not any(each.failed or each.misread for each in run.tensors):
             return
-        if self._damage is None:
+        if self._damage is None or self._damage.code == "buffer_changed":
             self._refuse_other_buffer(run)
         if damage := self._damage or _copies_disagree(self.evidence.buffer, run.tensors):
             run.findings = [damage]

@@ -23,8 +23,8 @@ class Lifetime:
     last: int
     role: str
     producer: int | None
-    skipped: range = range(0)
-    """The other branch of a condition, during which a result of the first does not exist."""
+    skipped: tuple[range, ...] = ()
+    """The other branch of each condition around the producer. While one runs, this tensor does not exist."""
 
     @property
     def place(self) -> tuple[int, int, int]:
@@ -38,12 +38,13 @@ class Lifetime:
 
     @property
     def stretches(self) -> list[tuple[int, int]]:
-        if not self.skipped:
-            return [(self.first, self.last)]
-        return [(self.first, self.skipped.start - 1), (self.skipped.stop, self.last)]
+        firsts = [self.first, *(each.stop for each in self.skipped)]
+        return list(zip(firsts, [*(each.start - 1 for each in self.skipped), self.last], strict=True))
 
     def is_live(self, instruction: int) -> bool:
-        return self.first <= instruction <= self.last and instruction not in self.skipped
+        return self.first <= instruction <= self.last and not any(
+            instruction in each for each in self.skipped
+        )
 
 
 def find_lifetimes(plan: Plan, output_counts: Mapping[int, int | None]) -> list[Lifetime]:
@@ -79,10 +80,8 @@ def find_lifetimes(plan: Plan, output_counts: Mapping[int, int | None]) -> list[
         elif role == "state":
             # A buffer has its memory to itself. This is a kernel's scratch space.
             role = "intermediate"
-        skipped = next(
-            (other for own, other in branches if (life.producer or -1) in own and last >= other.stop),
-            range(0),
-        )
+        others = (other for own, other in branches if (life.producer or -1) in own and last >= other.stop)
+        skipped = tuple(sorted(others, key=lambda each: each.start))
         lifetimes.append(replace(life, first=first, last=last, role=role, skipped=skipped))
     return lifetimes
 

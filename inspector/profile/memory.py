@@ -89,17 +89,17 @@ def _stretches(lifetimes: list[Lifetime]) -> list[tuple[int, int, Lifetime]]:
 
 def _first_clash(lifetimes: list[Lifetime]) -> tuple[int, Lifetime, Lifetime] | None:
     """ExecuTorch plans the body of a loop or a branch apart, and can lay it over what is still needed."""
-    stretches = [
-        (first, last, life) for life in lifetimes if life.role != "state" for first, last in life.stretches
-    ]
-    live: list[tuple[int, Lifetime]] = []
-    for first, last, life in sorted(stretches, key=lambda stretch: (stretch[0], stretch[2].role != "input")):
+    live: list[Lifetime] = []
+    written = (life for life in lifetimes if life.role != "state")
+    for life in sorted(written, key=lambda each: (each.first, each.role != "input")):
         # A tensor whose last reader writes over it is changed in place.
-        live = [(until, other) for until, other in live if until > first]
-        victim = next((other for _, other in live if other.overlaps(life)), None)
+        live = [other for other in live if other.last > life.first]
+        victim = next(
+            (each for each in live if each.is_live(life.producer or 0) and each.overlaps(life)), None
+        )
         if victim and life.producer is not None:
-            return first, victim, life
-        live.append((last, life))
+            return life.producer, victim, life
+        live.append(life)
     return None
 
 

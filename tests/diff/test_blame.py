@@ -214,8 +214,8 @@ def logarithm():
 
 def test_a_nan_on_both_sides_is_agreement_and_its_maker_is_named(logarithm, tmp_path):
     diff = logarithm.run(tmp_path, [(torch.tensor([[1.0, -1.0, 1.0]] * 2),)]).diff()
-    (note,) = diff.notes
-    assert diff.verdict == "match"
+    _, note = diff.notes
+    assert (diff.verdict, diff.findings.code[0]) == ("match", "nan_made_by_model")
     assert "first NaN is made on both sides, by aten.log" in note
     assert "from its input (-1.904 to 2.666)" in note
     assert list(diff.table.nonfinite) == [0, 0, 2, 2]

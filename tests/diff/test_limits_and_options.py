@@ -121,13 +121,13 @@ def test_errors_of_float16_diverge_with_one_hint_until_they_are_declared(tmp_pat
 
 
 def test_one_partition_among_right_ones_gets_no_hint_of_float16(rounded):
-    assert (rounded.diff().verdict, rounded.diff().notes) == ("diverged", [])
+    assert (rounded.diff().verdict, list(rounded.diff().findings.cause)) == ("diverged", ["constant"])
 
 
 def test_declared_float16_still_finds_a_real_fault(tmp_path):
     block = subject("block", "xnnpack")
     run = block.run(tmp_path, program=block.with_weight("qkv.weight", lambda each: each * 1.05))
-    assert not run.diff().notes
+    assert list(run.diff().findings.cause) == ["constant"]
     assert blamed(run.diff(precision="float16")) == ["linear"]
 
 

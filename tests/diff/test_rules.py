@@ -35,7 +35,9 @@ def concluded(marks, findings=(), kernels=("exp", "sin", "cos", "mul"), **change
     ]
     vars(tensors[1]).update(changes)
     checked = SimpleNamespace(number=0, paired=run, tensors=tensors, tainted=set(), findings=list(findings))
-    vars(checked).update(start=Start({}, {}), device_outputs=[], reference_outputs=[])
+    vars(checked).update(
+        start=Start({}, {}), device_outputs=[], reference_outputs=[], is_skimmed=False, restarted=()
+    )
     blame, conclusion = Blame(checked), Conclusion()
     conclusion.add_run(checked, blame.tensors, blame.rows(None))
     summary, found, culprits = conclusion.conclude()

@@ -125,7 +125,7 @@ def test_an_interrupt_returns_the_best_so_far():
         2, WrongActivation(["0.gate"]), expose=False, end="linear_1", on_failure=interrupt
     )
     assert (result.verdict, result.culprits.minimal.tolist()) == ("diverged", [False])
-    assert "sigmoid" in result.culprits.aten_nodes[0] and "interrupted" in result.notes[-1]
+    assert "sigmoid" in result.culprits.aten_nodes[0] and "interrupted" in set(result.findings.code)
 
 
 def test_accumulating_feeds_each_side_its_own_results():

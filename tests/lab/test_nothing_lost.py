@@ -59,7 +59,7 @@ def test_keep_off_refuses_a_name_that_matches_nothing():
 
 
 def test_a_runtime_that_writes_no_dump_is_said_to_have_no_tracer(monkeypatch):
-    silent = SimpleNamespace(write_etdump_result_to_file=lambda *paths: None)
+    silent = SimpleNamespace(load_method=lambda name: None, write_etdump_result_to_file=lambda *paths: None)
     monkeypatch.setattr(host, "_load", lambda *arguments, **options: silent)
     with pytest.raises(inspector.InspectorError, match=r"no event tracer.*Windows"):
         host.execute(b"", [], 0)

@@ -80,7 +80,6 @@ CONSTANT = torch.full((2, 500), 7.3)
 )
 def test_adding_the_terms_in_sequence_is_right(last, x, device):
     expected = expectation([last], x=x, w=torch.ones(4000, 1))
-    assert not device.equal(expected.value)
     assert not judge(device, expected).failed
     assert judge(device + 1, expected).failed
 

@@ -243,7 +243,7 @@ def test_any_two_graphs_are_compared_on_the_given_inputs():
         run.stages(before="aten", after="typo")
     with pytest.raises(inspector.InspectorError, match="both"):
         run.stages(before="aten")
-    with pytest.raises(inspector.InspectorError, match="do not fit"):
+    with pytest.raises(inspector.InspectorError, match=r"input x is float32\[2\]"):
         run.stages(inputs=torch.zeros(2))
 
 

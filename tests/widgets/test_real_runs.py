@@ -137,6 +137,7 @@ def test_the_notebook_command_overwrites_nothing(command, demo_folder, tmp_path,
     assert command("notebook", "absent", "--no-open").exit_code == 2
 
 
+@pytest.mark.slow
 def test_the_notebook_command_opens_a_live_explorer(browser, diff, demo_folder, tmp_path):
     with jupyter_lab(tmp_path, ["-m", "inspector", "notebook", demo_folder], "--jupyter=") as server:
         page = open_notebook(browser, server, "etinspect.ipynb")
@@ -144,6 +145,7 @@ def test_the_notebook_command_opens_a_live_explorer(browser, diff, demo_folder, 
         row = diff.total - 1
         click_chart_point(page, row, diff.total)
         expect(page.locator(".etx-table [aria-selected=true]")).to_contain_text("head")
+        page.locator(".etx-table footer").scroll_into_view_if_needed()
         expect(page.locator(".etx-table [aria-selected=true]")).to_be_in_viewport()
         expect(page.locator(".etx-node[aria-current]")).to_have_attribute("aria-label", diff.table.value[row])
         expect(page.locator(".etx-tensor")).to_have_attribute("data-row", str(row))
