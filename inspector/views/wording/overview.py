@@ -6,7 +6,7 @@ TEMPLATES = {
     "the_module": "the module",
     "the_graph": "the {stage} graph",
     "outputs_equal": "The device's outputs equal those of {first}",
-    "output_distance": "The device's outputs are {error:~} from those of {first}, {origin}",
+    "output_distance": "The device's outputs are {error:~} (relative L2) from those of {first}, {origin}",
     "arose_in": "which arose in {steps}",
     "arose_in_quantizing": "which arose in quantizing: they are {device_error:~} from the quantized graph's",
     "arose_in_rounding": "which is rounding",
