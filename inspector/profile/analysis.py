@@ -216,7 +216,7 @@ class Analysis:
         slow = [at for at in np.argsort(-times).tolist() if times[at] > limit and at not in prefills]
         others = float(np.median(times[1:]))
         if not self.selection.set_aside and 0 < others * _SLOW_RUN < times[0] and 0 not in prefills:
-            known = self.maps[method].method if method in self.maps else None
+            known = self.maps.get(method or "", MethodMap()).method
             code = (
                 "first_run_may_be_prefill"
                 if known and keeps_tokens(known) and not feeds[0]
