@@ -9,6 +9,7 @@ same steps of the same model in eager PyTorch. Memory is the peak of the pages t
 from __future__ import annotations
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -54,23 +55,28 @@ def with_wrong_scales(lowered: Path, module: str) -> bytes:
     raise LookupError(f"the scales of {module} are not in the program")
 
 
+def _children_seconds() -> float:
+    return os.times().children_user + os.times().children_system
+
+
 def measured(*arguments: object) -> str:
-    began, peak = time.perf_counter(), 0
+    began, spent, peak = time.perf_counter(), _children_seconds(), 0
     with subprocess.Popen([sys.executable, "-m", "inspector", *map(str, arguments)]) as process:
         while process.poll() is None:
             found = re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())
             peak = max(peak, int(found[1]) if found else 0)
             time.sleep(0.05)
-    return f"{time.perf_counter() - began:.1f} s, {peak * 1024 / 1e9:.2f} GB"
+    processor = _children_seconds() - spent
+    return f"{time.perf_counter() - began:.1f} s, {processor:.1f} s of CPU, {peak * 1024 / 1e9:.2f} GB"
 
 
-def eager_seconds(layers: int, scheme: str, folder: Path) -> float:
+def eager_time(layers: int, scheme: str, folder: Path) -> str:
     model, runs = smollm.model(layers, scheme), torch.load(folder / "inputs.pt")["runs"]
-    began = time.perf_counter()
+    began, spent = time.perf_counter(), time.process_time()
     with torch.no_grad():
         for tokens, positions in (run["inputs"] for run in runs):
             model(input_ids=tokens, cache_position=positions)
-    return time.perf_counter() - began
+    return f"{time.perf_counter() - began:.1f} s, {time.process_time() - spent:.1f} s of CPU"
 
 
 @click.command(help=__doc__)
@@ -85,7 +91,7 @@ def main(layers: int, scheme: str) -> None:
         files, answer = [folder / name for name in BARE_FILES], lowered / "answer.json"
         cost = measured("diff", *files, "--json", answer)
         click.echo(f"{label}: {json.loads(answer.read_text())['verdict']}, {cost}")
-    click.echo(f"eager: {eager_seconds(layers, scheme, folders['healthy']):.1f} s")
+    click.echo(f"eager: {eager_time(layers, scheme, folders['healthy'])}")
     cost = measured("diff", *files, "--html", report := lowered / "report.html")
     click.echo(f"report: {report.stat().st_size / 1e6:.1f} MB, {cost}")
 

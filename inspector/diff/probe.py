@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,6 +22,7 @@ from inspector.diff.walk import Start, Walk
 from inspector.findings import remark
 from inspector.formats.source import Source
 from inspector.ir.graph import Node
+from inspector.mapping.pairing.checks import Check
 from inspector.mapping.pairing.run import PairedRun
 from inspector.numerics.metrics import comparable, compare, is_equal
 from inspector.numerics.rounding import Policy
@@ -28,6 +30,8 @@ from inspector.replay.evaluate import Evaluator, Missing
 
 # Once the first results are this near, no other inputs are tried.
 _SETTLED = 1e-5
+# Candidates are told apart by this many readers of each input. Every layer may read a position.
+_READERS = 8
 NO_INPUTS = Missing(remark("no_inputs"))
 
 
@@ -57,17 +61,27 @@ class Prober:
                 by_node |= dict.fromkeys(members, self.options.numerics_of(backend_of(step.backend), specs))
         return lambda node: by_node.get(node, portable)
 
-    def first_results(self, values: Mapping[str, Any], holders: Collection[str]) -> Iterator[tuple[Any, Any]]:
+    def first_results(
+        self, values: Mapping[str, Any], holders: Collection[str], most: float = math.inf
+    ) -> Iterator[tuple[Any, Any]]:
         """The device's tensor and its replay, for each that is computed straight from one of the holders."""
-        walk = self.walk(Start(values, values))
-        for check, own in walk.own_only(lambda check: any(leaf in holders for leaf in check.leaves)):
+        walk, readers = self.walk(Start(values, values)), Counter[str]()
+
+        def is_wanted(check: Check) -> bool:
+            read = [leaf for leaf in check.leaves if leaf in holders]
+            readers.update(read)
+            return any(readers[leaf] <= most for leaf in read)
+
+        for check, own in walk.own_only(is_wanted):
             for value, result in check.paired.items():
                 device = walk.device_tensor(result.tensor)
                 if isinstance(device, torch.Tensor) and not isinstance(own.values[value], Missing):
                     yield device, own.values[value]
 
-    def errors(self, values: Mapping[str, Any], holders: Collection[str]) -> list[float]:
-        pairs = self.first_results(values, holders)
+    def errors(
+        self, values: Mapping[str, Any], holders: Collection[str], most: float = math.inf
+    ) -> list[float]:
+        pairs = self.first_results(values, holders, most)
         return [compare(*pair).rel_l2 if comparable(*pair) else math.inf for pair in pairs]
 
     def logged_start(self, expected: Mapping[str, Any]) -> dict[str, torch.Tensor]:
@@ -113,7 +127,9 @@ def choose_inputs(
         logged = prober.logged_start(candidate.values)
         contradicted = sum(not is_equal(tensor, candidate.values[name]) for name, tensor in logged.items())
         unlogged = variable - set(logged)
-        errors = prober.errors({**state, **candidate.values, **logged}, unlogged) if unlogged else []
+        errors = (
+            prober.errors({**state, **candidate.values, **logged}, unlogged, _READERS) if unlogged else []
+        )
         score = (contradicted, sum(min(error, 2.0) for error in errors) / max(len(errors), 1))
         if score < (0, _SETTLED):
             return candidate

@@ -19,9 +19,11 @@ from inspector.replay.tensors import torch_dtype
 
 # The first few numbers of a row tell it from all others.
 _COMPARED = 16
+# For each embedding, those numbers of all its rows.
+RowStarts = dict[Node, torch.Tensor]
 
 
-def recovered_inputs(prober: Prober, next_position: int) -> Iterator[Candidate]:
+def recovered_inputs(prober: Prober, next_position: int, known: RowStarts) -> Iterator[Candidate]:
     """Guesses, for a replay to confirm. Positions that left no trace are taken to follow the run before."""
     program = prober.paired.program
     metas = {
@@ -34,7 +36,7 @@ def recovered_inputs(prober: Prober, next_position: int) -> Iterator[Candidate]:
         return
     walk = prober.walk(Start({}, {}))
     readers = {name: [each for each in walk.paired.checks if name in each.leaves] for name in integers}
-    found = {name: _indices(prober, walk, name, readers[name]) for name in integers}
+    found = {name: _indices(prober, walk, name, readers[name], known) for name in integers}
     tokens = next((each for each in found.values() if each is not None), None)
     if tokens is None:
         return
@@ -67,30 +69,39 @@ def _through_views(walk: Walk, value: str) -> str:
     return _through_views(walk, node.inputs[0]) if node and keeps_all else value
 
 
-def _indices(prober: Prober, walk: Walk, name: str, readers: list[Check]) -> torch.Tensor | None:
+def _indices(
+    prober: Prober, walk: Walk, name: str, readers: list[Check], known: RowStarts
+) -> torch.Tensor | None:
     for check in walk.paired.checks[: walk.paired.checks.index(readers[-1]) + _COMPARED if readers else 0]:
         for value, result in check.paired.items():
             node = walk.graph.producers.get(value)
             index = node.arg("indices") if node and node.base_op.startswith("embedding") else None
             if node and isinstance(index, Ref) and _through_views(walk, index.name) == name:
-                return _rows_in_table(prober, walk, node, walk.device_tensor(result.tensor))
+                return _rows_in_table(prober, walk, node, walk.device_tensor(result.tensor), known)
     return None
 
 
-def _rows_in_table(prober: Prober, walk: Walk, node: Node, rows: object) -> torch.Tensor | None:
+def _rows_in_table(
+    prober: Prober, walk: Walk, node: Node, rows: object, known: RowStarts
+) -> torch.Tensor | None:
     index, table = node.arg("indices").name, walk.graph.tensors.get(node.arg("weight").name)
     if not isinstance(rows, torch.Tensor) or table is None or table.sizes[0] is None:
         return None
-    every = torch.arange(table.sizes[0])
-    cone = walk.graph.cone(node.outputs, index.__eq__)
-    (whole,) = prober.evaluator.nodes(
-        cone, lambda n: every if n == index else walk.leaf(n), node.outputs
-    ).values()
-    if not isinstance(whole, torch.Tensor) or whole.shape[-1] != rows.shape[-1]:
+    if node not in known:
+        every, cone = torch.arange(table.sizes[0]), walk.graph.cone(node.outputs, index.__eq__)
+        (whole,) = prober.evaluator.nodes(
+            cone, lambda n: every if n == index else walk.leaf(n), node.outputs
+        ).values()
+        if not isinstance(whole, torch.Tensor):
+            return None
+        known[node] = _starts(whole)
+    if _starts(rows).shape[1] != known[node].shape[1]:
         return None
-    sides = (each.reshape(-1, each.shape[-1])[:, :_COMPARED].float() for each in (rows, whole))
-    distances = torch.cdist(next(sides), next(sides), p=1)
-    return distances.argmin(1).reshape(rows.shape[:-1])
+    return torch.cdist(_starts(rows), known[node], p=1).argmin(1).reshape(rows.shape[:-1])
+
+
+def _starts(rows: torch.Tensor) -> torch.Tensor:
+    return rows.reshape(-1, rows.shape[-1])[:, :_COMPARED].to(torch.float32, copy=True)
 
 
 def _first_element(walk: Walk, name: str, readers: list[Check]) -> int | None:

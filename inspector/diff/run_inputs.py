@@ -19,7 +19,7 @@ from inspector.diff.input_sources import (
 )
 from inspector.diff.prerequisites import Evidence
 from inspector.diff.probe import Prober, choose_inputs
-from inspector.diff.recovered_inputs import recovered_inputs
+from inspector.diff.recovered_inputs import RowStarts, recovered_inputs
 from inspector.diff.run_checker import CheckedRun
 from inspector.findings import remark
 from inspector.formats.debug_buffer import stored_in
@@ -45,6 +45,7 @@ class RunInputs:
         self._given = assign_given([call for call in calls if not call.is_sample], methods, selected)
         self._captured = files.captured.runs if files.captured and files.was_captured(evidence.dump) else ()
         self._has_left_capture = False
+        self._row_starts: RowStarts = {}
 
     def of(
         self, number: int, prober: Prober, buffers: Mapping[str, Any], next_position: int
@@ -67,7 +68,7 @@ class RunInputs:
             if call.method in ("", method.name) and call.fits(method.program)
         )
         stored = stored_candidates(self._files, method, likeliest)
-        candidates = chain(samples, stored, recovered_inputs(prober, next_position))
+        candidates = chain(samples, stored, recovered_inputs(prober, next_position, self._row_starts))
         return choose_inputs(prober, candidates, buffers, self._listed.get(number))
 
     def module_outputs(self, run: CheckedRun) -> list[Any] | None:
