@@ -42,7 +42,7 @@ from inspector.replay.input_files import unused_input_files
 # Expected outputs this far from the reference were not computed by the recorded graph.
 _OTHER_MODEL = 1e-3
 # Bytes of weights to keep between replays.
-_ONE_RUN_CACHE, _MANY_RUNS_CACHE = 2**26, 7 * 2**27
+_ONE_RUN_CACHE, _MANY_RUNS_CACHE = 2**26, 3 * 2**28
 
 
 class EarlierStages(Protocol):

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from inspector.ir.graph import Node
-from inspector.numerics.families import Family, family_of, term_count
+from inspector.numerics.families import DIVIDES, Family, family_of, term_count
 from inspector.numerics.metrics import Metrics
 from inspector.numerics.rounding import EPS, Policy, epsilon, requantizes
 from inspector.replay.evaluate import Apply
@@ -77,7 +77,7 @@ class Floor:
             self.requantizes_in_fixed_point |= requantizes(node, numerics)
         first = results[0]
         if isinstance(first, torch.Tensor) and (first.is_floating_point() or first.is_complex()):
-            ulps, growth = _FLOORS[family]
+            ulps, growth = _FLOORS[Family.ARITHMETIC if node.base_op in DIVIDES else family]
             root = math.sqrt(term_count(node, family, args, first)) if growth else 0.0
             eps = epsilon(first.real.dtype if first.is_complex() else first.dtype, numerics.epsilon)
             if eps <= EPS:

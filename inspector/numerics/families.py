@@ -75,6 +75,10 @@ def _named_family(base_op: str) -> Family:
     return _FAMILY_OF.get(base_op.rstrip("_").removesuffix("_copy") or base_op, Family.OTHER)
 
 
+# Steps that divide. Their quotient is rounded, before the step or after it.
+DIVIDES = ("div", "floor_divide", "remainder", "fmod")
+
+
 def family_of(node: Node) -> Family:
     family = _named_family(node.base_op)
     if family is not Family.ARITHMETIC:

@@ -113,8 +113,7 @@ class Nudge:
         if family is Family.QUANTIZE:
             return apply([self._toward_ties(node, args), *args[1:]])
         if family is Family.STEP:
-            divides = node.base_op in ("div", "floor_divide", "remainder", "fmod")
-            inexact = divides or self._computed.intersection(node.inputs)
+            inexact = node.base_op in families.DIVIDES or self._computed.intersection(node.inputs)
             return apply([self._shifted(args[0]), *args[1:]] if inexact and _is_float(args[0]) else args)
         results = apply(args)
         if family is Family.MOVES or not _is_float(results[0]):

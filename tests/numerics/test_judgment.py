@@ -198,3 +198,10 @@ def test_the_runtime_s_scale_for_a_small_range_is_right_while_it_costs_little(sp
         policy=lambda _: PORTABLE,
     )
     assert judge(torch.tensor([scale], dtype=torch.float64), replay.expectation("zero")).failed is fails
+
+
+def test_a_floored_quotient_may_be_an_ulp_from_its_integer():
+    x, w = torch.tensor([3.4, 7.9]), torch.tensor([0.3, 0.9])
+    expected = expectation([node("y", "aten.floor_divide.default", self="x", other="w")], x=x, w=w)
+    assert not judge(expected.value.nextafter(torch.tensor(99.0)), expected).failed
+    assert judge(expected.value + 1, expected).failed
