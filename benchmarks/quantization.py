@@ -76,7 +76,7 @@ class Bench:
             path.write_text(json.dumps(truth))
         quantized = convert_pt2e(copy.deepcopy(self.observed))
         start = time.monotonic()
-        cost = inspector.quantization_cost(self.program, quantized, self.samples)
+        cost = inspector.quantization_cost(self.program, quantized, self.samples, exact=True)
         seconds = time.monotonic() - start
         table = cost.table.assign(truth=[truth.get(node, {}).get("sqnr_db") for node in cost.table.node])
         both = table.dropna(subset="truth")
@@ -99,7 +99,9 @@ class Bench:
         for layer in (weighted[len(weighted) * sixths // 6] for sixths in (1, 3, 5)):
             for fault, cause in CAUSES.items():
                 quantized = spoiled(self.observed, layer, fault)
-                table = inspector.quantization_cost(self.program, quantized, self.samples[:1]).table
+                table = inspector.quantization_cost(
+                    self.program, quantized, self.samples[:1], exact=True
+                ).table
                 rank = list(table.node).index(layer)
                 row = table.iloc[rank]
                 print(

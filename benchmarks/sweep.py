@@ -78,7 +78,8 @@ def main(samples: int, dask: bool) -> None:
             from distributed import Client
 
             local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
-            with Client(n_workers=2, **local) as client:
+            scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+            with Client(n_workers=2, scheduler_kwargs=scheduler, **local) as client:
                 spread = inspector.sweep(run, images(samples), executor=client.get_executor())
             print("the same table on Dask:", spread.table.equals(sweep.table))
 
