@@ -24,6 +24,7 @@ from inspector.mapping.pairing.runs import methods_of_runs
 from inspector.profile.analysis import Analysis
 from inspector.profile.build import analyze
 from inspector.profile.clock import CYCLES, choose_clock
+from inspector.profile.generation import keeps_tokens
 from inspector.profile.memory import unsafe_plan
 from inspector.quantization.result import Cost
 from inspector.stages.names import graph_name, method_named, stage_graphs
@@ -33,6 +34,7 @@ from inspector.tokens.result import TokenComparison
 
 if TYPE_CHECKING:
     from inspector.replay.calls import Call
+    from inspector.tokens.collector import TokenCollector
 
 Operators = Mapping[str, Callable[..., Any]]
 
@@ -42,8 +44,8 @@ class Session:
 
     def __init__(self, files: Files) -> None:
         self.files = files
-        self._plain_diagnosis: Diagnosis | None = None
-        self._plain_tokens: tuple[TokenComparison, Diagnosis] | None = None
+        # The diff with no option, which the explorer and the tokens share.
+        self._plain: tuple[Diagnosis, TokenCollector | None] | None = None
         self._tokenizer: Any = None
         # The explorer shows the latest of each that the user asked for.
         self.latest_profile: Analysis | None = None
@@ -91,40 +93,46 @@ class Session:
         return list(read_calls(self.files.inputs if inputs is None else inputs, GraphSignatures(graphs)))
 
     def diagnose(self, options: Options | None = None, inputs: Any = None) -> Diagnosis:
-        is_plain = inputs is None and options in (None, Options())
-        if is_plain and self._plain_diagnosis:
-            return self._plain_diagnosis
-        evidence = gather_evidence(self.files)
-        from inspector.diff.diagnose import diagnose
-        from inspector.stages.chain import Chain
-
         options = options or Options()
-        chain = Chain(options) if options.stages else None
-        diagnosis = diagnose(self.files, evidence, self.methods, self.calls(inputs), options, chain)
-        if is_plain:
-            self._plain_diagnosis = diagnosis
-        return diagnosis
+        if inputs is not None or options != Options():
+            return self._diagnosed(options, inputs, with_tokens=False)[0]
+        if self._plain is None:
+            # Tokens come almost free with the diff, unless the float model must be run for them too.
+            are_cheap = any(
+                keeps_tokens(each) and FLOAT not in stage_graphs(each) for each in self.methods.values()
+            )
+            self._plain = self._diagnosed(options, None, with_tokens=are_cheap)
+        return self._plain[0]
 
     def tokens(self, tokenizer: Any = None, inputs: Any = None) -> tuple[TokenComparison, Diagnosis]:
         """Also the diff that the comparison's links lead to."""
+        from inspector.tokens.vocabulary import open_tokenizer, texts_for
+
+        self._tokenizer = self._tokenizer if tokenizer is None else open_tokenizer(tokenizer)
+        is_known = inputs is None and self._plain and self._plain[1]
+        found = (
+            self._plain if self._plain and is_known else self._diagnosed(Options(), inputs, with_tokens=True)
+        )
+        self._plain = found if inputs is None else self._plain
+        diagnosis, collector = found
+        assert collector is not None
+        comparison = collector.result(diagnosis)
+        texts = {} if self._tokenizer is None else texts_for(comparison, self._tokenizer)
+        return replace(comparison, texts=texts), diagnosis
+
+    def _diagnosed(
+        self, options: Options, inputs: Any, *, with_tokens: bool
+    ) -> tuple[Diagnosis, TokenCollector | None]:
         evidence = gather_evidence(self.files)
         from inspector.diff.diagnose import diagnose
         from inspector.stages.chain import Chain
         from inspector.tokens.collector import TokenCollector
-        from inspector.tokens.vocabulary import open_tokenizer, texts_for
 
-        self._tokenizer = self._tokenizer if tokenizer is None else open_tokenizer(tokenizer)
-        found = self._plain_tokens if inputs is None else None
-        if found is None:
-            collector = TokenCollector((chain := Chain(Options())).float_outputs)
-            diagnosis = diagnose(
-                self.files, evidence, self.methods, self.calls(inputs), Options(), chain, collector
-            )
-            found = collector.result(diagnosis), diagnosis
-        if inputs is None:
-            self._plain_tokens, self._plain_diagnosis = found, self._plain_diagnosis or found[1]
-        texts = {} if self._tokenizer is None else texts_for(found[0], self._tokenizer)
-        return replace(found[0], texts=texts), found[1]
+        chain = Chain(options) if options.stages else None
+        collector = TokenCollector(chain.float_outputs) if chain and with_tokens else None
+        return diagnose(
+            self.files, evidence, self.methods, self.calls(inputs), options, chain, collector
+        ), collector
 
     def profile(
         self,

@@ -28,6 +28,7 @@ from inspector.lab.eager import eager_outputs
 from inspector.lab.finished_program import is_finished, open_finished
 from inspector.lab.generate import convention_for_generating, generated_runs
 from inspector.lab.host import (
+    TIMING_RUNS,
     Trace,
     buffer_size,
     laid_out_for,
@@ -50,7 +51,6 @@ from inspector.replay.calls import Call
 from inspector.views.output import write_whole
 from inspector.views.wording import counted
 
-TIMING_RUNS = 10
 _NOTABLE_BYTES = 2**30
 _RETRIES, _GROWTH, _LEAST_RETRY_BYTES = 3, 4, 2**24
 RECORD, PROGRAM, DUMP, BUFFER, TIMING = "model.etrecord", "model.pte", "run.etdp", "run.bin", "timing.etdp"

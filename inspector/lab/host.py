@@ -31,7 +31,8 @@ from inspector.lab.buffer_size import bytes_logged, has_loop
 from inspector.lab.size_probe import with_outputs
 from inspector.replay.language_ops import MODULES
 
-_TIMING_SECONDS = 2.0
+# The default number of runs gives way to this time. Any other number is kept.
+TIMING_RUNS, _TIMING_SECONDS = 10, 2.0
 # Up to this size, a debug buffer is sized for the largest inputs that the program takes.
 _GENEROUS_BYTES = 2**27
 _NO_TRACER = (
@@ -139,10 +140,12 @@ def _as_logged(output: Any, planned: Any) -> Any:
 
 
 def time_runs(program: Path, runs: Sequence[CapturedRun], count: int, data: Path | None = None) -> bytes:
-    """A dump with timings alone, of `runs` repeated to `count` executions, or fewer for a slow model."""
+    """A dump with timings alone, of `runs` repeated to `count` executions."""
     start = time.perf_counter()
     once = execute(program, runs, 0, data).dump
-    repeats = min(-(-count // len(runs)), int(_TIMING_SECONDS / (time.perf_counter() - start)))
+    repeats = -(-count // len(runs))
+    if count == TIMING_RUNS:
+        repeats = min(repeats, int(_TIMING_SECONDS / (time.perf_counter() - start)))
     try:
         return execute(program, [*runs] * repeats, 0, data).dump if repeats > 1 else once
     except RuntimeError:

@@ -25,7 +25,7 @@ TEMPLATES = {
     "by {bias:~} too much or too little, where noise explains {limit:~}",
     "offset_bias": "the error is as small as rounding noise, but rounding is unbiased: the values share an "
     "offset of {bias:~} of their size, where noise explains {limit:~}",
-    "nonfinite_counts": "{subject} has {actual:#element} that are NaN or infinite, and the reference has "
+    "nonfinite_counts": "{subject} has {actual:#element} of NaN or infinity, and the reference has "
     "{expected:,}",
     "other_shape": "the device's tensor has the shape {actual}, and the replay's {expected}",
     "unmeasured": "the allowance could not be measured ({reason}), which is a bug in etinspect",
