@@ -197,7 +197,7 @@ def test_what_cannot_be_used_is_refused_with_the_remedy():
         ((program, exported, []), {}, "no inputs"),
         ((program, exported, torch.zeros(2)), {}, r"input x is float32\[2\]"),
         ((models.Block(), exported, samples), {}, "torch.export failed"),
-        ((healthy("block")[0], exported, samples), {}, "different inputs"),
+        ((healthy("block")[0], exported, samples), {}, "with the float model: input x"),
         ((program, exported, samples), {"metric": torch.sub}, "not one number"),
     ]:
         with pytest.raises(inspector.InspectorError, match=message):
