@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from inspector.backends.record import Backend, Numerics
+
+_PRECISION_SPEC = "inference_precision"
+_PRECISIONS = {b"f32": "float32", b"f16": "float16", b"bf16": "bfloat16"}
 
 
 def _set_up_runtime() -> None:
@@ -23,7 +28,21 @@ def _partitioners(name: str) -> list[Any]:
     from executorch.backends.openvino.partitioner import OpenvinoPartitioner
     from executorch.exir.backend.backend_details import CompileSpec
 
-    return [OpenvinoPartitioner([CompileSpec("device", b"CPU")])]
+    specs = {"device": b"CPU", _PRECISION_SPEC: _precision_here()}
+    return [OpenvinoPartitioner([CompileSpec(*each) for each in specs.items()])]
+
+
+def _precision_here() -> bytes:
+    """ExecuTorch 1.5 ignores the spec. Naming what OpenVINO picks on this CPU lets the diff know it."""
+    if not version("executorch").startswith("1.5."):
+        return b"f32"
+    from openvino import Core
+
+    return str(Core().get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name()).encode()
+
+
+def _precision_in(specs: Mapping[str, bytes]) -> str | None:
+    return _PRECISIONS.get(specs.get(_PRECISION_SPEC, b""))
 
 
 def _quantizer(name: str) -> Any:
@@ -44,8 +63,9 @@ def _conversion_for(quantizer: Any) -> dict[str, Any]:
 
 BACKEND: Backend = Backend(
     "OpenvinoBackend",
-    # It picks its precision when it loads: float16 on a GPU, an NPU or an Arm CPU, bfloat16 on a recent Xeon.
-    Numerics(fixed_point=True),
+    # Left alone, it picks float16 on a GPU, an NPU or an Arm CPU, and bfloat16 on an x86 CPU that has it.
+    Numerics(may_pick="bfloat16", fixed_point=True),
+    _precision_in,
     name="openvino",
     runs_on_desktop=True,
     requires=("openvino",),

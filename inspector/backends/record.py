@@ -33,6 +33,8 @@ class Numerics:
     precision: str = "float32"
     # Narrower types in which it can be told to compute a float32 graph.
     narrower: tuple[str, ...] = ("float16", "bfloat16")
+    # The coarsest type that it may pick by itself when it loads a program, where the program names none.
+    may_pick: str | None = None
     # True where quantized operators run in integers: they round the bias, and requantize in fixed point.
     fixed_point: bool = False
     # True where a quantized clamp may read the result of the operator before it unrounded.

@@ -47,6 +47,8 @@ class Conclusion:
     # The numbers of the rows that were not checked, by reason.
     _excused: dict[Finding, list[int]] = field(default_factory=dict)
     # For each culprit row, whether float16 arithmetic would explain it.
+    # By culprit: the weights that could not be looked up in the program.
+    _uncompared: dict[int, list[str]] = field(default_factory=dict)
     _fits_float16: list[bool] = field(default_factory=list)
 
     def add_run(self, run: CheckedRun, tensors: Sequence[CheckedTensor], rows: Sequence[Row]) -> None:
@@ -97,10 +99,7 @@ class Conclusion:
             for holder in tensor.stale or read:
                 self._stale.setdefault(names.get(holder, holder), []).extend([number] if is_culprit else [])
             if is_culprit and tensor.uncompared and not tensor.stale:
-                unknown = tuple(names.get(holder, holder) for holder in tensor.uncompared)
-                self.findings.append(
-                    remark("constants_not_compared", names=unknown).about(rows=[number], names=unknown)
-                )
+                self._uncompared[number] = [names.get(holder, holder) for holder in tensor.uncompared]
 
     def _add_drift(self, run: CheckedRun, rows: Sequence[Row]) -> None:
         if not run.tainted and all(row.status == OK for row in rows):
@@ -128,6 +127,9 @@ class Conclusion:
         findings = [*blamed, *self._stale_weights(), *self.findings]
         if self._drift > _NOTABLE_DRIFT and not any(each.cause is Cause.EXPORT for each in findings):
             findings.append(remark("amplified_rounding", error=self._drift))
+        if unknown := tuple(dict.fromkeys(name for each in self._uncompared.values() for name in each)):
+            note = remark("constants_not_compared", names=unknown)
+            findings.append(note.about(rows=self._uncompared, names=unknown))
         findings += self._unchecked()
         if self._fits_float16 and all(self._fits_float16):
             findings.append(remark("float16_hint"))

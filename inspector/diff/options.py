@@ -55,7 +55,9 @@ class Options:
         else:
             declared = None if backend.identifier == PORTABLE else self.precision
         precision = declared or (None if specs is None else backend.precision_in(specs))
-        return replace(backend.numerics, precision=precision, narrower=()) if precision else backend.numerics
+        if not precision:
+            return backend.numerics
+        return replace(backend.numerics, precision=precision, narrower=(), may_pick=None)
 
 
 def _values(setting: Any) -> list[Any]:

@@ -37,8 +37,10 @@ class Expectation:
     grid: Grid | None = None
     # Whether a tensor of positions differs only in its choice among equal values.
     is_tie: Callable[[torch.Tensor], bool] = lambda actual: False
-    # The same in float16, where the backend could be computing in that.
-    in_float16: Callable[[], Expectation | None] = lambda: None
+    # The same in 16 bits, where the backend could be computing in those.
+    in_16_bits: Callable[[], Expectation | None] = lambda: None
+    # Whether the backend may have picked those without being told to.
+    is_precision_open: Callable[[], bool] = lambda: False
 
     def real(self, tensor: torch.Tensor) -> torch.Tensor:
         return self.grid.real(tensor) if self.grid else tensor
@@ -84,11 +86,11 @@ def judge(
     if not judgment.failed or judgment.excuse:
         return judgment
     form = _form(real, reference, error)
-    return replace(
-        judgment,
-        evidence=tuple(filter(None, (form, _failed_test(error, judgment.limits)))),
-        fits_float16=tolerance is None and form is None and _fits_float16(actual, expected, error),
-    )
+    fits = tolerance is None and form is None and _fits_16_bits(actual, expected, error)
+    if fits and expected.is_precision_open():
+        return replace(judgment, excuse=remark("precision_open"))
+    evidence = tuple(filter(None, (form, _failed_test(error, judgment.limits))))
+    return replace(judgment, evidence=evidence, fits_float16=fits)
 
 
 def _by_rounding(real: torch.Tensor, expected: Expectation, error: Metrics) -> Judgment:
@@ -122,9 +124,9 @@ def _failed_test(error: Metrics, limits: Allowance | None) -> Finding | None:
     return remark("one_element_off", error=Value(error.largest_error), limit=Value(limits.peak))
 
 
-def _fits_float16(actual: torch.Tensor, expected: Expectation, error: Metrics) -> bool:
+def _fits_16_bits(actual: torch.Tensor, expected: Expectation, error: Metrics) -> bool:
     low, high = _HALF_ERRORS
     if actual.dtype != torch.float32 or not error.looks_like_noise or not low < error.rel_l2 < high:
         return False
-    narrower = expected.in_float16()
+    narrower = expected.in_16_bits()
     return narrower is not None and not _by_rounding(expected.real(actual), narrower, error).failed

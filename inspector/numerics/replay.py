@@ -80,6 +80,7 @@ class Replay:
             grid_of(self.graph, value),
             partial(self.is_tie, value),
             partial(self._narrower, value),
+            lambda: any(self.policy(node).may_pick for node in self.nodes),
         )
 
     def _measured(self, value: str, actual: torch.Tensor) -> Allowance:
@@ -98,16 +99,16 @@ class Replay:
         return is_equally_right(node, node.outputs.index(value), source, actual, own, slack)
 
     def _narrower(self, value: str) -> Expectation | None:
-        return self._in_float16.expectation(value) if self._in_float16 else None
+        return self._in_16_bits.expectation(value) if self._in_16_bits else None
 
     @cached_property
-    def _in_float16(self) -> Replay | None:
-        """The replay with each node in float16 whose backend could be computing in that."""
+    def _in_16_bits(self) -> Replay | None:
+        """The replay with each node in 16 bits whose backend could be computing in those."""
 
         def policy(node: Node) -> Numerics:
             numerics = self.policy(node)
             can = "float16" in numerics.narrower and not numerics.epsilon
-            return replace(numerics, precision="float16") if can else numerics
+            return replace(numerics, precision=numerics.may_pick or "float16") if can else numerics
 
         changes = any(policy(node).epsilon != self.policy(node).epsilon for node in self.nodes)
         return replace(self, policy=policy, observe=None) if changes else None

@@ -8,6 +8,7 @@ import torch
 
 from inspector.backends import backend_of
 from inspector.backends.record import Numerics
+from inspector.diff.options import Options
 from inspector.ir.graph import Graph, Ref, TensorMeta, TorchConstant, make_node
 from inspector.numerics.judgment import judge
 from inspector.numerics.replay import replay_of
@@ -129,6 +130,23 @@ def test_float16_is_suggested_only_for_a_backend_that_can_have_it(numerics, hint
     judgment = judge(device, expectation(product, numerics, x=x, w=w))
     assert (judgment.failed, judgment.fits_float16) == (True, hint)
     assert not judge(device, expectation(product, Numerics("float16"), x=x, w=w)).failed
+
+
+@pytest.mark.parametrize(
+    ("specs", "scale", "failed", "excuse"),
+    [
+        ({}, 1, True, "precision_open"),
+        ({}, 1.1, True, None),
+        ({"inference_precision": b"bf16"}, 1, False, None),
+        ({"inference_precision": b"f32"}, 1, True, None),
+    ],
+)
+def test_a_backend_that_picks_its_precision_is_not_blamed_for_it(specs, scale, failed, excuse):
+    x, w = drawn(16, 64), drawn(64, 32, seed=1)
+    product, device = [node("y", "aten.mm.default", self="x", mat2="w")], x.bfloat16() @ w.bfloat16()
+    numerics = Options().numerics_of(backend_of("OpenvinoBackend"), specs)
+    judgment = judge(device.float() * scale, expectation(product, numerics, x=x, w=w))
+    assert (judgment.failed, judgment.excuse and judgment.excuse.code) == (failed, excuse)
 
 
 @pytest.mark.parametrize(

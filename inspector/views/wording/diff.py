@@ -65,6 +65,8 @@ TEMPLATES = {
     "checkpoint",
     "float16_hint": "These errors are of the size that float16 arithmetic makes. If the backend computes in "
     'float16, declare it with {--precision float16|precision="float16"}',
+    "precision_open": "the backend picks its precision when it loads a program, and the error is of the size "
+    'that 16 bits make. Declare what it picked, as in {--precision bfloat16|precision="bfloat16"}',
     "passes_unchecked": "The device was held to the graph after the transform passes. To check those, use "
     "{`etinspect stages`|run.stages()}",
     "idle_pattern": "The pattern {pattern!r} matches no operator, module or backend",

@@ -6,9 +6,9 @@ TEMPLATES = {
     "guessed_partition": "the files leave open which nodes this partition holds",
     "no_such_partition_output": "no value that leaves the partition is {tensor}",
     "backends_own_tensor": "the backend logged it from inside, and the files give it no value of the graph",
-    "exposing_changed": "Exposing the values inside moved the outputs by {error:.1e}: the backend fuses or "
+    "exposing_changed": "Exposing the values inside moved the outputs by {error:~}: the backend fuses or "
     "rounds differently without them",
-    "exposing_hid_fault": "Without exposed values the program's outputs are {error:.1e} from the graph's, "
+    "exposing_hid_fault": "Without exposed values the program's outputs are {error:~} from the graph's, "
     "which rounding does not explain. Exposing hides that fault, so it may lie in operators that the backend "
     "fuses. Expose fewer values, or minimize",
     "other_output": "output {index} is {tensor}, and the graph returns {expected} there",
