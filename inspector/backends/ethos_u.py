@@ -16,4 +16,5 @@ BACKEND = Backend(
     extra="ethos-u",
     partitioners=lowering.ethos_u_partitioners,
     quantizers={"int8": lowering.ethos_u_quantizer},
+    returns_quantized=True,
 )

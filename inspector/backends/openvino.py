@@ -73,6 +73,5 @@ BACKEND: Backend = Backend(
     set_up_runtime=_set_up_runtime,
     partitioners=_partitioners,
     quantizers={"int8": _quantizer},
-    returns_quantized=False,
     conversion_for=_conversion_for,
 )

@@ -177,8 +177,8 @@ class Backend:
     quantizers: Mapping[str, Callable[[str], Any]] = field(default_factory=dict)
     # True for the backend whose quantizers serve where no other is named.
     is_default_quantizer: bool = False
-    # False where a partition cannot return a quantize node's integers, only what they stand for.
-    returns_quantized: bool = True
+    # True where a partition can take and return a quantize node's integers, not only what they stand for.
+    returns_quantized: bool = False
     # The keywords of `convert_pt2e` that a quantizer needs, if it is one of this backend's.
     conversion_for: Callable[[Any], Mapping[str, Any]] = lambda quantizer: {}
     # From the programs by method and its partitioner: what to lower in their place, while it lasts.

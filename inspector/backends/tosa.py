@@ -22,4 +22,5 @@ BACKEND: Backend = Backend(
     set_up_runtime=_set_up_runtime,
     partitioners=lowering.tosa_partitioners,
     quantizers={"int8": lowering.tosa_quantizer},
+    returns_quantized=True,
 )

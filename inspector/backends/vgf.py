@@ -3,4 +3,4 @@
 from inspector.backends.arm import NUMERICS, reports
 from inspector.backends.record import Backend
 
-BACKEND = Backend("VgfBackend", NUMERICS, origins_in=reports.origins_in)
+BACKEND = Backend("VgfBackend", NUMERICS, origins_in=reports.origins_in, returns_quantized=True)

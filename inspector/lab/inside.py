@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Mapping, Sequence
 
-from torch import fx
 from torch.export import ExportedProgram
 from torch.export.graph_signature import OutputKind, OutputSpec, TensorArgument
 from torch.utils import _pytree as pytree
@@ -16,7 +14,7 @@ from inspector.formats.exported_json import EXPOSED
 from inspector.ir.graph import ExportedGraph, Graph, Node, refs_in
 from inspector.ir.origin import Origins
 from inspector.lab.minimizer.subjects import functional_form
-from inspector.lab.units import Unit, stays_hidden, units_of
+from inspector.lab.units import Unit, graph_copy, stays_hidden, units_of, with_shared_dequantizers
 from inspector.replay.from_torch import from_program
 
 
@@ -28,15 +26,16 @@ def expose(
     unmatched, exposed = set(patterns or ()), {}
     for method, program in programs.items():
         program = functional_form(program)
+        program = program if as_integers else with_shared_dequantizers(program)
         plain = from_program(program, method)
-        units = _exposable(program, plain)
+        units = _exposable(program, plain, as_integers)
         chosen = units
         if patterns is not None:
             names = {unit: _names_of(unit) for unit in units}
             chosen = [unit for unit in units if any(matches(each, names[unit]) for each in patterns)]
             unmatched -= {each for each in patterns for unit in chosen if matches(each, names[unit])}
         values = _values_around(plain.graph, chosen, units)
-        exposed[method] = _returning(program, values, as_integers)
+        exposed[method] = _returning(program, values)
     if unmatched:
         raise InspectorError(
             f"The pattern {min(unmatched)!r} matches no ATen node, operator or module that computes."
@@ -50,7 +49,7 @@ def _names_of(unit: Unit) -> list[str]:
     return [*ops, *(origins[node].module for node in unit.operators)]
 
 
-def _exposable(program: ExportedProgram, plain: ExportedGraph) -> list[Unit]:
+def _exposable(program: ExportedProgram, plain: ExportedGraph, as_integers: bool) -> list[Unit]:
     """A backend folds what depends on no input, so returning that would keep it from lowering as usual."""
     graph, targets = plain.graph, {node.name: node.target for node in program.graph.nodes}
     varying = {each.name for each in plain.user_inputs} | set(plain.mutations)
@@ -59,7 +58,7 @@ def _exposable(program: ExportedProgram, plain: ExportedGraph) -> list[Unit]:
             varying.update(node.outputs)
     return [
         unit
-        for unit in units_of(graph, plain.weight_names.keys() - varying)
+        for unit in units_of(graph, plain.weight_names.keys() - varying, as_integers)
         if not varying.isdisjoint(unit.outputs) and not stays_hidden(unit, targets[unit.operators[-1].name])
     ]
 
@@ -86,24 +85,11 @@ def _folded_into(graph: Graph, values: Sequence[str]) -> list[Node]:
     return readers if len(readers) == 1 and "batch_norm" in readers[0].base_op else []
 
 
-def _dequantized(node: fx.Node) -> fx.Node:
-    """Each reader has a dequantize node of its own. They become one, so that all read the exposed value."""
-    readers = sorted(each for each in node.users if "dequantize" in str(each.target))
-    for other in readers[1:]:
-        if other.args == readers[0].args and node.graph.output_node() not in other.users:
-            other.replace_all_uses_with(readers[0])
-            node.graph.erase_node(other)
-    return readers[0] if readers else node
-
-
-def _returning(program: ExportedProgram, values: Sequence[str], as_integers: bool) -> ExportedProgram:
+def _returning(program: ExportedProgram, values: Sequence[str]) -> ExportedProgram:
     if not values:
         return program
-    weights = [*program.state_dict.values(), *program.constants.values()]
-    program = copy.deepcopy(program, {id(each): each for each in weights})
+    program = graph_copy(program)
     nodes, output = {node.name: node for node in program.graph.nodes}, program.graph.output_node()
-    added = [nodes[name] if as_integers else _dequantized(nodes[name]) for name in values]
-    values = [node.name for node in added if node not in output.args[0]]
     output.args = ((*output.args[0], *(nodes[name] for name in values)),)
     output.meta.pop("val", None)
     program.graph_signature.output_specs += [

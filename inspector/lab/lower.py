@@ -123,7 +123,7 @@ class Lowering:
     @property
     def returns_quantized(self) -> bool:
         partitioners = pytree.tree_leaves(self.partitioners(self.partitioner))
-        return all(_backend_behind(each).returns_quantized for each in partitioners)
+        return self.function is None and all(_backend_behind(each).returns_quantized for each in partitioners)
 
     def _edge_options(
         self, programs: Mapping[str, Any], partitioners: Any

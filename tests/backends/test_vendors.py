@@ -8,7 +8,7 @@ from torch import nn
 import inspector
 from inspector.backends import backend_named
 from tests.support.inner_dumps import write_inner_run
-from tests.support.vendor_models import Block, Cnn, example, healthy_and_faulty
+from tests.support.vendor_models import Block, Cnn, example, flip_in_every_lowering, healthy_and_faulty
 
 pytestmark = pytest.mark.vendor
 
@@ -61,8 +61,23 @@ def test_a_healthy_run_matches_and_a_fault_is_named(backend, kind, quantizer, tm
     assert set(faulty.culprits.module) - set(healthy.culprits.module) == {"middle"}, str(faulty)
 
 
-def test_the_minimizer_takes_no_exposed_dtype_for_a_fault():
-    assert inspector.minimize(*example(Cnn), partitioner="qnn", quantizer="int8").verdict == "match"
+@pytest.mark.parametrize("backend", ["openvino", "qnn", "tosa"])
+def test_the_minimizer_passes_an_int8_model_and_names_a_fault_in_it(backend, monkeypatch, request):
+    if backend == "openvino":
+        request.getfixturevalue("seven_bit_weights")
+    assert inspector.minimize(*example(Cnn), partitioner=backend, quantizer="int8").verdict == "match"
+    flip_in_every_lowering(monkeypatch, "middle")
+    result = inspector.minimize(*example(Cnn), partitioner=backend, quantizer="int8")
+    assert list(result.culprits.module) == ["middle"], str(result)
+
+
+@pytest.mark.parametrize("backend", ["openvino", "qnn", "tosa"])
+def test_a_bundle_is_verified_and_the_stages_agree(backend, tmp_path):
+    model, inputs = example(Cnn)
+    inspector.bundle(model, inputs, partitioner=backend, out=tmp_path / "model.bpte", folder=tmp_path / "all")
+    # QNN computes in float16, and OpenVINO may in bfloat16.
+    assert inspector.verify(tmp_path / "model.bpte", atol=1e-2).status.tolist() == ["pass"]
+    assert inspector.load(tmp_path / "all").stages().verdict == "match"
 
 
 def test_the_tensors_that_qnn_logs_are_checked():

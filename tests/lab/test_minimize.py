@@ -13,6 +13,7 @@ import inspector
 from tests.support import models
 from tests.support.faulty_passes import Refuses, WrongActivation, WrongFusion, tower
 from tests.support.report_content import readable_text
+from tests.support.vendor_models import Cnn, example, flip_in_every_lowering
 
 HAS_KNOWN_FAULTS = metadata.version("executorch").startswith("1.5.1")
 
@@ -144,6 +145,23 @@ def test_accumulating_feeds_each_side_its_own_results():
     assert result.culprits.aten_nodes.tolist() == [["sub"]]
     torch.testing.assert_close(seen[-1].device_inputs[0], inputs[0])
     torch.testing.assert_close(seen[-1].reference_inputs[0], inputs[0].sigmoid())
+
+
+@pytest.mark.parametrize("options", [{}, {"accumulate": True, "tolerance": 0.1}])
+def test_a_lowering_that_we_do_not_know_is_given_real_numbers(options, monkeypatch):
+    from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+    from executorch.exir import to_edge_transform_and_lower
+
+    def lower(program):
+        return to_edge_transform_and_lower(program, partitioner=[XnnpackPartitioner()])
+
+    seen = []
+    flip_in_every_lowering(monkeypatch, "middle")
+    result = inspector.minimize(
+        *example(Cnn), quantizer="int8", lower=lower, on_failure=seen.append, **options
+    )
+    assert list(result.culprits.module) == ["middle"], str(result)
+    assert {each.dtype for each in (*seen[-1].device_inputs, *seen[-1].device_outputs)} == {torch.float32}
 
 
 class Enlarge(nn.Module):

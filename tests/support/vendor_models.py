@@ -1,5 +1,6 @@
 """Two small models for every backend, and captures in which the program differs from the record."""
 
+import contextlib
 import copy
 import dataclasses
 
@@ -9,7 +10,7 @@ from torch import nn
 import inspector
 from inspector.lab.capture import run_and_write, runs_of
 from inspector.lab.inside import expose
-from inspector.lab.lower import recorded
+from inspector.lab.lower import Lowering, recorded
 from inspector.lab.prepare import prepare, split_options
 from inspector.lab.quiet import quietly
 
@@ -62,6 +63,18 @@ def with_flipped_weight(program, module):
     weight = program.state_dict[(signature.inputs_to_parameters | signature.inputs_to_buffers)[node.name]]
     weight.data = weight.data.flip(1)
     return program
+
+
+def flip_in_every_lowering(monkeypatch, module):
+    """From now on each program in which this module's operator lies computes it with a mirrored weight."""
+    lower = Lowering.__call__
+
+    def faulty(self, programs, **options):
+        with contextlib.suppress(StopIteration):
+            programs = {"forward": with_flipped_weight(programs["forward"], module)}
+        return lower(self, programs, **options)
+
+    monkeypatch.setattr(Lowering, "__call__", faulty)
 
 
 def healthy_and_faulty(kind, folder, **options):

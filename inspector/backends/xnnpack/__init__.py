@@ -36,4 +36,5 @@ BACKEND = Backend(
         "int8-dynamic": partial(lowering.quantizer, is_dynamic=True),
     },
     is_default_quantizer=True,
+    returns_quantized=True,
 )

@@ -18,7 +18,14 @@ from inspector.ir.graph import Graph, Node, Ref, TensorMeta, TorchConstant, make
 from inspector.ir.origin import Origin, Origins
 from inspector.lab.minimizer.rebuild import PROVENANCE, Builder, copied, origin_metadata, root_name
 from inspector.lab.minimizer.subjects import Label, Subject
-from inspector.lab.units import Unit, leaves, stays_hidden, units_of
+from inspector.lab.units import (
+    Unit,
+    before_rounding,
+    leaves,
+    stays_hidden,
+    units_of,
+    with_shared_dequantizers,
+)
 from inspector.numerics.ties import picks_positions
 from inspector.replay.evaluate import Evaluator, Missing
 from inspector.replay.operators import UnknownOperatorError, find_operator, is_random
@@ -35,11 +42,14 @@ class Cut:
 
 
 class Dissection:
-    """`state` holds the mutable buffers by name. They are read from it, and written back for the next run."""
+    """`state` holds the mutable buffers by name. They are read from it, and written back for the next run.
 
-    def __init__(self, subject: Subject, state: dict[str, torch.Tensor]) -> None:
-        self.subject = subject
-        program = subject.functional
+    `as_integers` says whether the backend's programs can take and return a quantize node's integers.
+    """
+
+    def __init__(self, subject: Subject, state: dict[str, torch.Tensor], as_integers: bool) -> None:
+        self.subject, self._as_integers = subject, as_integers
+        program = subject.functional if as_integers else with_shared_dequantizers(subject.functional)
         self.weights: dict[str, tuple[str, torch.Tensor]] = {}
         self.values: dict[str, Any] = {}
         self._fx: dict[Node, fx.Node] = {}
@@ -61,7 +71,7 @@ class Dissection:
         ) or any(
             "channels_last" in getattr(node.arg("memory_format"), "name", "") for node in self.graph.nodes
         )
-        self.units = units_of(self.graph, self.weights)
+        self.units = units_of(self.graph, self.weights, as_integers)
 
     def _arguments(self, program: ExportedProgram, state: dict[str, torch.Tensor]) -> list[Any]:
         signature, inputs, arguments = program.graph_signature, iter(self.subject.inputs), []
@@ -151,6 +161,10 @@ class Dissection:
                 if unit in shown or value in wanted or leaves(self.graph, value, members)
             ],
         )
+
+    def read_as(self, value: str) -> str:
+        """The input through which a later subgraph gets a unit's result. It may quantize that anew."""
+        return value if self._as_integers else before_rounding(self.graph, value)
 
     def export(self, cut: Cut) -> ExportedProgram:
         def meta_of(node: Node) -> dict[str, Any]:

@@ -86,7 +86,7 @@ def minimize(
         try:
             for subject in subjects_of(model, inputs, **preparation):
                 with explained("Running the graph in PyTorch"):
-                    dissection = Dissection(subject, state)
+                    dissection = Dissection(subject, state, lowering.returns_quantized)
                 checker = OutputChecker(dissection, tolerance, precision)
                 bench = Bench(
                     checker, lowering, device, accumulate, functools.partial(note_trial, dissection)

@@ -17,7 +17,6 @@ from inspector.formats.program import read_program
 from inspector.formats.source import open_source
 from inspector.ir.graph import Node, TensorMeta
 from inspector.lab.minimizer.dissection import Dissection
-from inspector.numerics.grids import grid_of
 from inspector.numerics.judgment import Judgment, judge
 from inspector.numerics.metrics import Metrics
 from inspector.numerics.replay import replay_of
@@ -58,7 +57,6 @@ class OutputChecker:
     precision: str | None
     # Those of the lowered program's backends. A value is right if it is right for any of them.
     backends: tuple[Numerics, ...] = (Numerics(),)
-    folds_quantization: bool = False
 
     def for_program(self, content: bytes) -> OutputChecker:
         plans = read_program(open_source(content)).methods.values()
@@ -69,19 +67,7 @@ class OutputChecker:
         }
         options = Options(precision=dict.fromkeys(found, self.precision) if self.precision else None)
         backends = [options.numerics_of(backend_of(name), specs) for name, specs in found.items()]
-        folds = any(backend_of(name).folds_quantization for name in found)
-        return replace(self, backends=tuple(backends) or self.backends, folds_quantization=folds)
-
-    def as_in_graph(self, value: str, device: Any) -> Any:
-        """A backend that folds quantization returns real numbers where a cut returns a quantize node's."""
-        expected, grid = self.dissection.values[value], grid_of(self.dissection.graph, value)
-        is_widened = isinstance(device, torch.Tensor) and device.is_floating_point()
-        if not (self.folds_quantization and grid and is_widened) or expected.is_floating_point():
-            return device
-        limits = torch.iinfo(expected.dtype)
-        return (
-            (device / grid.scale + grid.zero_point).round().clamp(limits.min, limits.max).to(expected.dtype)
-        )
+        return replace(self, backends=tuple(backends) or self.backends)
 
     def own_errors(self, device: Mapping[str, Any], inputs: Collection[str]) -> list[CheckedOutput]:
         """Each value against a replay from the device's values before it, so that none inherits an error."""

@@ -143,9 +143,8 @@ class Bench:
         if missing:
             cone = set(dissection.graph.cone(missing))
             before = [unit for unit in dissection.units if cone.intersection(unit.operators)]
-            self.trial(
-                before, "earlier results", [unit for unit in before if missing.intersection(unit.outputs)]
-            )
+            makers = [unit for unit in before if missing.intersection(map(dissection.read_as, unit.outputs))]
+            self.trial(before, "earlier results", makers)
         return missing <= set(self._earlier)
 
     def _finish(self, trial: Trial, lowering: Lowering) -> Trial:
@@ -188,13 +187,10 @@ class Bench:
         # Inputs that a method writes to come first among its outputs.
         returned = zip(names, outputs[len(outputs) - len(names) :], strict=True)
         checker = trial.checker = self.checker.for_program(trial.content or b"")
-        trial.outputs = {
-            name: checker.as_in_graph(name, each)
-            for name, each in returned
-            if isinstance(values.get(name), torch.Tensor)
-        }
+        trial.outputs = {name: each for name, each in returned if isinstance(values.get(name), torch.Tensor)}
         if self.accumulate:
-            self._earlier |= {name: each for name, each in trial.outputs.items() if name not in self._earlier}
+            for name, each in trial.outputs.items():
+                self._earlier.setdefault(checker.dissection.read_as(name), each)
             trial.judged = [checker.one(name, each, {}) for name, each in trial.outputs.items()]
         else:
             trial.judged = checker.own_errors(trial.outputs, trial.cut.inputs)
