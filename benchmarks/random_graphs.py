@@ -23,7 +23,7 @@ from benchmarks.operators import OPERATORS
 from inspector.api.result import view_of
 from inspector.diff.result import Diagnosis
 from inspector.findings import Cause, Severity
-from inspector.numerics.metrics import compare
+from inspector.numerics.metrics import Metrics, compare
 from inspector.numerics.replay import replay_of
 from inspector.numerics.rounding import EPS, in_float64
 from inspector.replay.evaluate import Evaluator, weight_lookup
@@ -110,7 +110,7 @@ def examine(seeds: Sequence[int], backend: str) -> Outcome:
             first.alarms + second.alarms, first.operators | second.operators, first.refused + second.refused
         )
     diagnosis = view_of(run.diff()).subject
-    alarms = [*_blamed_rows(diagnosis, runs, backend), *_other_alarms(diagnosis, backend, seeds)]
+    alarms = [*_blamed_rows(diagnosis, runs, backend), *_other_alarms(diagnosis, model, runs, backend)]
     return Outcome(alarms, {op.rpartition(".")[0] for op in run.graph("exported_program").op}, [])
 
 
@@ -128,22 +128,40 @@ def _blamed_rows(diagnosis: Diagnosis, runs: list[tuple], backend: str) -> Itera
             replay = replay_of(graph, row.value, known.__contains__, lookup, Evaluator())
             exact = replay.again(partial(in_float64, graph))[row.value]
             device, single = (compare(each, exact) for each in (logged[row.value], replay.values[row.value]))
-            is_confirmed = device.mismatched > single.mismatched or device.error_norm > MUCH_FARTHER * max(
-                single.error_norm, EPS * device.reference_norm
-            )
             errors = (
                 f"device {device.rel_l2:.1e}, float32 {single.rel_l2:.1e}, allowed {row.allowance or 0:.1e}"
             )
             where = (
                 f"{row.module} on {list(INPUTS)[number]}: {errors}. {Wording().paragraph(row.finding) or ''}"
             )
-            yield Alarm(row.backend, row.op, is_confirmed, where)
+            yield Alarm(row.backend, row.op, _is_much_farther(device, single), where)
 
 
-def _other_alarms(diagnosis: Diagnosis, backend: str, seeds: Sequence[int]) -> Iterator[Alarm]:
+def _is_much_farther(device: Metrics, single: Metrics) -> bool:
+    nearest = max(single.error_norm, EPS * device.reference_norm)
+    return device.mismatched > single.mismatched or device.error_norm > MUCH_FARTHER * nearest
+
+
+def _other_alarms(
+    diagnosis: Diagnosis, model: SideBySide, runs: list[tuple], backend: str
+) -> Iterator[Alarm]:
     for each in diagnosis.findings:
         if each.severity <= Severity.DOUBT and each.cause is not Cause.OPERATOR:
-            yield Alarm(backend, each.code, False, f"graphs {list(seeds)}: {Wording().sentence(each)}")
+            is_confirmed = each.code == "step_changes_node" and _lowering_changes(
+                model[each["place"]["name"]], runs
+            )
+            yield Alarm(backend, each.code, is_confirmed, f"{list(model)}: {Wording().sentence(each)}")
+
+
+def _lowering_changes(graph: nn.Module, runs: list[tuple]) -> bool:
+    """Asks torch and ExecuTorch alone."""
+    from executorch.exir import to_edge
+
+    edge = to_edge(torch.export.export(graph, runs[0])).exported_program().module()
+    return any(
+        _is_much_farther(*(compare(each(x, y), graph(x.double(), y.double())) for each in (edge, graph)))
+        for x, y in runs
+    )
 
 
 @click.command(help=__doc__)
