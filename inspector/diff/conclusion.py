@@ -25,6 +25,7 @@ from inspector.findings import (
 )
 from inspector.ir.graph import refs_in
 from inspector.mapping.pairing.checks import BACKENDS_OWN, Check
+from inspector.mapping.pairing.run import PairedRun
 from inspector.numerics.families import Family, family_of
 from inspector.replay.evaluate import RANDOM
 
@@ -46,9 +47,11 @@ class Conclusion:
     _drift: float = 0.0
     # The numbers of the rows that were not checked, by reason.
     _excused: dict[Finding, list[int]] = field(default_factory=dict)
-    # For each culprit row, whether float16 arithmetic would explain it.
+    # By stale weight: the module that computes with it.
+    _readers: dict[str, str] = field(default_factory=dict)
     # By culprit: the weights that could not be looked up in the program.
     _uncompared: dict[int, list[str]] = field(default_factory=dict)
+    # For each culprit row, whether float16 arithmetic would explain it.
     _fits_float16: list[bool] = field(default_factory=list)
 
     def add_run(self, run: CheckedRun, tensors: Sequence[CheckedTensor], rows: Sequence[Row]) -> None:
@@ -98,6 +101,7 @@ class Conclusion:
             )
             for holder in tensor.stale or read:
                 self._stale.setdefault(names.get(holder, holder), []).extend([number] if is_culprit else [])
+                self._readers[names.get(holder, holder)] = _module_reading(run.paired, holder)
             if is_culprit and tensor.uncompared and not tensor.stale:
                 self._uncompared[number] = [names.get(holder, holder) for holder in tensor.uncompared]
 
@@ -115,9 +119,14 @@ class Conclusion:
             rows = sorted(number for name in group for number in self._stale[name])
             nodes = (node for number in rows for node in self.rows[number].aten_nodes)
             code = "stale_weight" if rows else "stale_unused_weight"
-            yield fault(code, Cause.CONSTANT, names=tuple(group)).about(
+            yield fault(code, Cause.CONSTANT, names=tuple(map(self._weight_label, group))).about(
                 rows=rows, aten_nodes=nodes, names=group
             )
+
+    def _weight_label(self, name: str) -> str:
+        """A quantizer gives weights names such as `_frozen_param3`, which tell the user nothing."""
+        module = self._readers[name]
+        return f"{name} (in {module})" if module and "." not in name else name
 
     def conclude(self) -> tuple[Finding, tuple[Finding, ...], list[int]]:
         """The summary, all findings with the most important first, and the culprits."""
@@ -161,6 +170,14 @@ class Conclusion:
             yield found if reason.code in _HARMLESS else replace(found, severity=Severity.DOUBT)
         if len(reasons) > _LISTED_REASONS:
             yield remark("more_reasons")
+
+
+def _module_reading(paired: PairedRun, weight: str) -> str:
+    graph = paired.program.graph
+    reader = graph.consumers[weight][0]
+    while "quantize" in reader.op and reader.outputs[0] in graph.consumers:
+        reader = graph.consumers[reader.outputs[0]][0]
+    return paired.method.origins[reader].module
 
 
 def _restarts(run: CheckedRun, rows: Sequence[Row], first_number: int) -> Iterator[Finding]:

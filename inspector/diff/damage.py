@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import PureWindowsPath
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from inspector.diff.checked_tensor import CheckedTensor
 from inspector.diff.prerequisites import Evidence, foreign_buffer
 from inspector.diff.run_checker import CheckedRun
 from inspector.findings import MATCH, Cause, FilePath, Finding, doubt, verdict_of
-from inspector.formats.captured_runs import digest
 from inspector.formats.debug_buffer import needed_length, repeats_outputs
 from inspector.formats.files import Files
 from inspector.formats.source import Source
@@ -59,14 +57,11 @@ class BufferCheck:
 
 
 def _damage_to_buffer(files: Files, evidence: Evidence) -> Finding | None:
-    buffer, captured = evidence.buffer, files.captured
-    written = captured.digests.get(PureWindowsPath(buffer.name).name) if captured else None
-    length = needed_length(evidence.dump, buffer)
-    if written and files.was_captured(evidence.dump) and len(buffer) >= length:
-        if digest(buffer.data[:length]) == written:
-            return None
-        return _about(buffer, "buffer_in_text_mode" if _is_text_mode(buffer) else "buffer_changed")
-    return _about(buffer, "buffer_in_text_mode") if _is_text_mode(buffer) else None
+    buffer = evidence.buffer
+    is_intact = files.is_as_captured(evidence.dump, buffer, needed_length(evidence.dump, buffer))
+    if not is_intact and _is_text_mode(buffer):
+        return _about(buffer, "buffer_in_text_mode")
+    return _about(buffer, "buffer_changed") if is_intact is False else None
 
 
 def _copies_disagree(buffer: Source, tensors: Sequence[CheckedTensor]) -> Finding | None:

@@ -52,7 +52,12 @@ def gather_evidence(files: Files) -> Evidence:
             "file holds their bytes. Add it, or name it with --debug-buffer, or debug_buffer= in Python."
         )
     needed = needed_length(dump, buffer)
-    if needed and is_blank(buffer, min(needed, len(buffer))):
+    # A model can give nothing but zeros, which only the digest of a capture shows.
+    if (
+        needed
+        and is_blank(buffer, min(needed, len(buffer)))
+        and not files.is_as_captured(dump, buffer, needed)
+    ):
         state = "holds only zeros" if len(buffer) else "is empty"
         raise InspectorError(
             f"The debug buffer {buffer.name} {state}. Write it after the run, and copy it again."

@@ -142,8 +142,15 @@ class TensorChecker:
     ) -> None:
         cone = self._walk.graph.cone([tensor.result.value], set(replayed.check.leaves).__contains__)
         read = tuple(name for name in guess if any(name in node.inputs for node in cone))
+        device, other = replayed.devices[tensor.result], again.expectation(tensor.result.value or "")
+        if not read or tensor.own is None or not comparable(device, other.value):
+            return
+        # Judging takes many replays, so a guess that fits worse than the record is dropped first.
+        error = compare(other.real(device), other.real(other.value))
+        if error.rel_l2 > max(tensor.own.rel_l2, again.floor.relative):
+            return
         judgment = self._judged_again(replayed, tensor, again)
-        if not read or judgment.failed or judgment.error is None or tensor.own is None:
+        if judgment.failed or judgment.error is None:
             return
         if tensor.failed:
             tensor.stale = read

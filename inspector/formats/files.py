@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import PureWindowsPath
 from typing import Any
 
 from inspector.errors import InspectorError
@@ -98,6 +99,13 @@ class Files:
             and len(self.captured.runs) == len(dump.runs)
             and self.captured.dump_digest == digest(self.dump_sources[dump].data)
         )
+
+    def is_as_captured(self, dump: Dump, buffer: Source, length: int) -> bool | None:
+        """Whether the buffer's first `length` bytes are what `capture` wrote. `None` if it wrote none."""
+        written = self.captured.digests.get(PureWindowsPath(buffer.name).name) if self.captured else None
+        if not written or not self.was_captured(dump) or len(buffer) < length:
+            return None
+        return digest(buffer.data[:length]) == written
 
     @property
     def notes(self) -> list[Finding]:

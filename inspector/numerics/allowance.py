@@ -9,9 +9,9 @@ from typing import Any
 import torch
 
 from inspector.ir.graph import Node
-from inspector.numerics.families import DIVIDES, Family, family_of, term_count
+from inspector.numerics.families import DIVIDES, Family, family_of
 from inspector.numerics.metrics import Metrics
-from inspector.numerics.rounding import EPS, Policy, epsilon, requantizes
+from inspector.numerics.rounding import EPS, Policy, epsilon, requantizes, term_count
 from inspector.replay.evaluate import Apply
 
 # For each family: ulps, and ulps for each square root of the number of terms.

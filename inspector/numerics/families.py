@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from enum import Enum, auto
 from functools import lru_cache
-from typing import Any
-
-import torch
 
 from inspector.ir.graph import Node
 
@@ -90,38 +86,6 @@ def family_of(node: Node) -> Family:
         return Family.OTHER
     # `a + alpha * b` rounds once with a fused multiply-add and twice without.
     return Family.FUNCTION if node.arg("alpha", 1) != 1 else family
-
-
-def term_count(node: Node, family: Family, args: list[Any], result: torch.Tensor) -> int:
-    """How many terms are added up for one element of the result."""
-    tensors = [arg for arg in args if isinstance(arg, torch.Tensor)]
-    if (
-        not tensors
-        or not tensors[0].dim()
-        or family in (Family.MOVES, Family.ARITHMETIC, Family.STEP, Family.QUANTIZE, Family.FUNCTION)
-    ):
-        return 1
-    named = {name: arg for (name, _), arg in zip(node.args, args, strict=True)}
-    first = tensors[0]
-    if family is Family.PRODUCT:
-        if "conv" in node.base_op:
-            return tensors[1].numel() // max(result.shape[1], 1)
-        return tensors[first_factor(node)].shape[-1]
-    if family is Family.SOFTMAX or node.base_op == "cumsum":
-        return int(first.shape[named.get("dim", -1)])
-    if "kernel_size" in named:
-        return int(math.prod(named["kernel_size"]) ** (2 if len(named["kernel_size"]) == 1 else 1))
-    if "normalized_shape" in named:
-        return int(math.prod(named["normalized_shape"]))
-    if "group_norm" in node.base_op:
-        return first.numel() // max(first.shape[0] * int(named.get("group", named.get("num_groups", 1))), 1)
-    if "batch_norm" in node.base_op or "instance_norm" in node.base_op:
-        return 1 if named.get("running_mean") is not None else first.numel() // max(first.shape[1], 1)
-    if "sdpa" in node.base_op:
-        return max(max(tensor.shape[-3:], default=1) for tensor in tensors)
-    if family is Family.OTHER:
-        return max(max(tensor.shape[-2:], default=1) for tensor in tensors)
-    return max(first.numel() // max(result.numel(), 1), 1)
 
 
 def first_factor(node: Node) -> int:

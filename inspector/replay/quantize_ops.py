@@ -145,9 +145,11 @@ def dequantize_affine(
     **_: Any,
 ) -> Tensor:
     blocks, parameters = _blocked(input.shape, block_size)
-    steps = input.reshape(blocks).to(output_dtype)
-    centered = steps if zero_point is None else steps - zero_point.reshape(parameters).to(output_dtype)
-    return (centered * scale.reshape(parameters)).reshape(input.shape).to(output_dtype)
+    # In place, since allocating a large weight costs more than the arithmetic.
+    steps = input.reshape(blocks).to(output_dtype, copy=True)
+    if zero_point is not None and zero_point.any():
+        steps -= zero_point.reshape(parameters).to(output_dtype)
+    return steps.mul_(scale.reshape(parameters)).reshape(input.shape)
 
 
 def choose_qparams_affine(

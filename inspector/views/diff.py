@@ -13,6 +13,7 @@ from inspector.backends.portable import PORTABLE
 from inspector.diff.result import COLUMNS, CULPRIT, INHERITED, UNCHECKED, Diagnosis, Row
 from inspector.findings import Cause, Finding, Severity
 from inspector.mapping.method import Method, computing_nodes
+from inspector.numerics.families import Family, family_of
 from inspector.views.audience import Audience
 from inspector.views.columns import ACCUMULATED, ALLOWANCE, MODULE, OPERATOR, OWN_ERROR, SOURCE, STATUS
 from inspector.views.findings import finding_rows
@@ -149,7 +150,8 @@ def _command_to_look_inside(method: Method, row: Row, audience: Audience) -> str
 
 
 def _culprit(diagnosis: Diagnosis, row: Row, audience: Audience) -> Entry:
-    origins = [diagnosis.runs[row.run].method.origins[node] for node in computing_nodes(row.nodes)]
+    nodes = computing_nodes(row.nodes)
+    origins = [diagnosis.runs[row.run].method.origins[node] for node in nodes]
     if row.is_partition:
         call = (
             f"output {row.output}"
@@ -157,11 +159,15 @@ def _culprit(diagnosis: Diagnosis, row: Row, audience: Audience) -> Entry:
             else f"instruction {row.instruction} on {row.backend}"
         )
         where = [row.module, call]
-        members = list(
-            dict.fromkeys((each.module, each.aten_op, audience.cite(each.source)) for each in origins)
-        )
+        is_product = {
+            (each.module, each.aten_op, audience.cite(each.source)): family_of(node) is Family.PRODUCT
+            for node, each in zip(nodes, origins, strict=True)
+        }
+        members = list(is_product)
+        # Where not all fit, the layers with weights say most about the partition.
+        shown = sorted(members, key=lambda each: not is_product[each])[:_MAX_MEMBERS]
         lines = ["One of these:"]
-        lines += ["  " + "   ".join(filter(None, member)) for member in members[:_MAX_MEMBERS]]
+        lines += ["  " + "   ".join(filter(None, member)) for member in members if member in shown]
         lines += [f"  and {len(members) - _MAX_MEMBERS} more"] if len(members) > _MAX_MEMBERS else []
         method = diagnosis.runs[row.run].method
         if not method.program.exposed and row.identifier is None:

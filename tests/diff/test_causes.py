@@ -9,6 +9,8 @@ from torch import nn
 import inspector
 from tests.support.editing import blamed, load_bare
 from tests.support.lowering import BACKENDS, lower_model, subject
+from tests.support.quantizing import lower_quantized, quantized
+from tests.support.vendor_models import Cnn, example
 
 
 def faults(diff):
@@ -30,6 +32,24 @@ def test_the_same_weights_in_the_program_leave_the_operator_to_blame(tmp_path):
     block = subject("block")
     block.write(tmp_path, program=block.with_weight("qkv.weight", lambda w: w * 1.02))
     assert faults(load_bare(tmp_path, program=block.lowered.program).diff()) == [("operator", [])]
+
+
+def test_an_int8_weight_that_differs_is_named_with_its_layer(tmp_path):
+    model, inputs = example(Cnn)
+    program = quantized(model, inputs, "per channel", [inputs])
+    each = lower_quantized(program, inputs)
+    name, weight = next(
+        (name, w)
+        for name, w in program.state_dict.items()
+        if w.dtype == torch.int8 and w.shape == (8, 8, 3, 3)
+    )
+    diff = each.run(tmp_path, program=each.with_weight(weight, lambda w: w.flip(1))).diff()
+    assert faults(diff) == [("constant", [name])]
+    assert f"{name} (in middle)" in diff.summary
+
+
+def test_a_capture_of_nothing_but_zeros_is_no_damaged_file():
+    assert inspector.capture(nn.Tanh(), torch.zeros(4)).diff().verdict == "match"
 
 
 class SharedTable(nn.Module):

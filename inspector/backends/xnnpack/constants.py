@@ -10,7 +10,7 @@ from inspector.backends.record import Form, permuted
 from inspector.formats.flatbuffer import Flatbuffer
 from inspector.formats.program_data import raw_bytes
 from inspector.formats.stored import StoredTensor
-from inspector.ir.graph import Graph, Ref
+from inspector.ir.graph import Graph, Node, Ref
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -46,6 +46,9 @@ def forms_of(graph: Graph, name: str) -> list[Form]:
     roles = {key.rstrip("s") for node in readers for key, value in node.args if value == Ref(name)}
     if meta is None or "zero_point" in roles or _is_folded(graph, name):
         return []
+    # An integer kernel holds its bias in steps of its input's scale times its weight's.
+    if "bias" in roles and any(_is_integer_kernel(graph, node) for node in readers):
+        return []
     rank = len(meta.sizes)
     forms = [permuted(order) for order in _ORDERS.get(rank, [tuple(range(rank))])]
     if "scale" in roles:
@@ -56,6 +59,11 @@ def forms_of(graph: Graph, name: str) -> list[Form]:
     if any((node.arg("quant_min"), node.arg("quant_max")) == (-8, 7) for node in readers) and rank == 2:
         return [Form(_packed, _unpacked)]
     return forms
+
+
+def _is_integer_kernel(graph: Graph, node: Node) -> bool:
+    maker = graph.producers.get(node.inputs[0])
+    return maker is not None and maker.op == "quantized_decomposed.dequantize_per_tensor.default"
 
 
 def _is_folded(graph: Graph, name: str) -> bool:
