@@ -173,11 +173,12 @@ class Conclusion:
 
 
 def _module_reading(paired: PairedRun, weight: str) -> str:
-    graph = paired.program.graph
-    reader = graph.consumers[weight][0]
-    while "quantize" in reader.op and reader.outputs[0] in graph.consumers:
-        reader = graph.consumers[reader.outputs[0]][0]
-    return paired.method.origins[reader].module
+    readers = paired.program.graph.consumers.get(weight)
+    if not readers:
+        return ""
+    if "quantize" in readers[0].op:
+        return _module_reading(paired, readers[0].outputs[0])
+    return paired.method.origins[readers[0]].module
 
 
 def _restarts(run: CheckedRun, rows: Sequence[Row], first_number: int) -> Iterator[Finding]:

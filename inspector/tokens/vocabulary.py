@@ -13,19 +13,31 @@ from inspector.tokens.result import TokenComparison
 
 def open_tokenizer(given: Any) -> Any:
     """`given` has a `decode` method, or is a `tokenizer.json`, its folder, or a name on Hugging Face."""
-    if not isinstance(given, str | os.PathLike):
-        if not hasattr(given, "decode"):
-            raise InspectorError(
-                f"A {type(given).__name__} is no tokenizer. Pass one, its folder or its name."
-            )
-        return given
+    tokenizer = _loaded(given) if isinstance(given, str | os.PathLike) else _compiled(given)
+    if not hasattr(tokenizer, "decode"):
+        raise InspectorError(f"A {type(given).__name__} is no tokenizer. Pass one, its folder or its name.")
+    return tokenizer
+
+
+def _compiled(tokenizer: Any) -> Any:
+    """From version 1 of `tokenizers`, only a compiled tokenizer decodes."""
+    return (
+        tokenizer.compile() if _is_of_tokenizers(tokenizer) and hasattr(tokenizer, "compile") else tokenizer
+    )
+
+
+def _is_of_tokenizers(tokenizer: Any) -> bool:
+    return type(tokenizer).__module__.startswith("tokenizers")
+
+
+def _loaded(given: str | os.PathLike[str]) -> Any:
     from tokenizers import Tokenizer
 
     path = Path(given).expanduser()
     try:
         if path.exists():
-            return Tokenizer.from_file(str(path / "tokenizer.json" if path.is_dir() else path))
-        return Tokenizer.from_pretrained(str(given))
+            return _compiled(Tokenizer.from_file(str(path / "tokenizer.json" if path.is_dir() else path)))
+        return _compiled(Tokenizer.from_pretrained(str(given)))
     except Exception as error:  # The library raises plain exceptions.
         raise InspectorError(
             f"The tokenizer {given} cannot be loaded: {str(error).strip().partition(chr(10))[0]}. Pass a "
@@ -47,7 +59,5 @@ def _text(tokenizer: Any, token: int) -> str:
 
 
 def _decoded(tokenizer: Any, tokens: Iterable[int]) -> str:
-    keeps_special = type(tokenizer).__module__.startswith("tokenizers")
-    return str(
-        tokenizer.decode(tokens, skip_special_tokens=False) if keeps_special else tokenizer.decode(tokens)
-    )
+    options = {"skip_special_tokens": False} if _is_of_tokenizers(tokenizer) else {}
+    return str(tokenizer.decode(tokens, **options))

@@ -1,6 +1,7 @@
 """Generating tokens in a capture, and the views of them."""
 
 import json
+import zipfile
 
 import pytest
 import torch
@@ -53,6 +54,13 @@ def test_a_finished_program_generates_the_same(generated, tmp_path):
     )
 
 
+def test_a_program_of_executorchs_exporter_generates(samples, tmp_path):
+    with zipfile.ZipFile(samples / "language-models" / "healthy.zip") as archive:
+        archive.extractall(tmp_path, ["model.pte", "etrecord.bin"])
+    run = inspector.capture(tmp_path / "model.pte", PROMPT_INPUTS[0], generate=4, out=tmp_path / "run")
+    assert (run.diff().verdict, list(run.tokens().table.position)) == ("match", [2, 3, 4, 5, 6])
+
+
 def test_a_full_cache_is_named(generated, tmp_path):
     with pytest.raises(InspectorError, match="ran 13 steps after the prompt"):
         inspector.capture(generated / "model.pte", PROMPT_INPUTS[0], generate=20, out=tmp_path)
@@ -99,8 +107,10 @@ def test_the_demo_finds_the_first_wrong_token(language_demo, command, tmp_path):
 def test_a_report_without_values_does_not_spell_out_the_text(language_demo, tmp_path):
     folder, _ = language_demo
     tokens = inspector.load(folder).tokens(folder)
-    assert "nonsense" in readable_text(tokens.report(tmp_path / "whole.html").read_text())
-    assert "nonsense" not in readable_text(tokens.report(tmp_path / "bare.html", tensors=False).read_text())
+    for tensors in (True, False):
+        # The demo's source holds the text too.
+        report = tokens.report(tmp_path / f"{tensors}.html", tensors=tensors, source=False)
+        assert ("nonsense" in readable_text(report.read_text())) is tensors
 
 
 @pytest.mark.slow
