@@ -1,5 +1,7 @@
 """The diff covers every stage from the module to the device."""
 
+from importlib import metadata
+
 import pytest
 import torch
 from torch import nn
@@ -103,8 +105,11 @@ def test_capture_passes_an_input_in_its_own_layout():
     torch.manual_seed(0)
     x = torch.randn(1, 3, 4, 4)
     diff = captured(nn.Conv2d(3, 2, 3), [(x,), (x.to(memory_format=torch.channels_last),)]).diff()
-    assert (diff.verdict, blamed(diff), causes(diff)) == ("diverged", [], ["input"])
-    assert set(diff.table.query("status == 'inherited'").run) == {1}
+    inherited = set(diff.table.query("status == 'inherited'").run)
+    # From 1.6.0, the runtime's Python bindings convert the layout.
+    is_misread = metadata.version("executorch").startswith("1.5")
+    expected = ("diverged", [], ["input"], {1}) if is_misread else ("match", [], [], set())
+    assert (diff.verdict, blamed(diff), causes(diff), inherited) == expected
 
 
 class Amplifier(nn.Module):
