@@ -67,6 +67,8 @@ def planted_causes(
         yield "operator", load_bare(folder, program=subject.lowered.program).diff(inputs=x)
         other = x * 255 if x.is_floating_point() else x.roll(1)
         yield "input", load_bare(subject.write(folder, [(other,)])).diff(inputs=x)
+        unrelated = x.flatten()[torch.randperm(x.numel())].view_as(x)
+        yield "input", load_bare(subject.write(folder, [(unrelated,)])).diff(inputs=x)
         buffer = subject.write(folder) / "run.bin"
         if b"\n" in (content := buffer.read_bytes()):
             buffer.write_bytes(content.replace(b"\n", b"\r\n"))

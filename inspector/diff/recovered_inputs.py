@@ -35,8 +35,7 @@ def recovered_inputs(prober: Prober, next_position: int, known: RowStarts) -> It
     if len(integers) != len(metas) or len(metas) > 2:
         return
     walk = prober.walk(Start({}, {}))
-    readers = {name: [each for each in walk.paired.checks if name in each.leaves] for name in integers}
-    found = {name: _indices(prober, walk, name, readers[name], known) for name in integers}
+    found = {name: embedded_indices(prober, name, known) for name in integers}
     tokens = next((each for each in found.values() if each is not None), None)
     if tokens is None:
         return
@@ -44,7 +43,7 @@ def recovered_inputs(prober: Prober, next_position: int, known: RowStarts) -> It
     for name, meta in integers.items():
         indices = found[name]
         if indices is None:
-            start = _first_element(walk, name, readers[name])
+            start = _first_element(walk, name)
             count = 1 if set(meta.sizes) <= {1} else tokens.numel()
             indices = torch.arange(count) + (next_position if start is None else start)
         values[name] = _shaped(indices, meta)
@@ -69,9 +68,14 @@ def _through_views(walk: Walk, value: str) -> str:
     return _through_views(walk, node.inputs[0]) if node and keeps_all else value
 
 
-def _indices(
-    prober: Prober, walk: Walk, name: str, readers: list[Check], known: RowStarts
-) -> torch.Tensor | None:
+def _readers(walk: Walk, name: str) -> list[Check]:
+    return [each for each in walk.paired.checks if name in each.leaves]
+
+
+def embedded_indices(prober: Prober, name: str, known: RowStarts) -> torch.Tensor | None:
+    """The indices of the rows nearest to those that an embedding of this input logged."""
+    walk = prober.walk(Start({}, {}))
+    readers = _readers(walk, name)
     for check in walk.paired.checks[: walk.paired.checks.index(readers[-1]) + _COMPARED if readers else 0]:
         for value, result in check.paired.items():
             node = walk.graph.producers.get(value)
@@ -104,8 +108,8 @@ def _starts(rows: torch.Tensor) -> torch.Tensor:
     return rows.reshape(-1, rows.shape[-1])[:, :_COMPARED].to(torch.float32, copy=True)
 
 
-def _first_element(walk: Walk, name: str, readers: list[Check]) -> int | None:
-    for check in readers:
+def _first_element(walk: Walk, name: str) -> int | None:
+    for check in _readers(walk, name):
         for value, result in check.paired.items():
             logged = walk.device_tensor(result.tensor) if _through_views(walk, value) == name else None
             if isinstance(logged, torch.Tensor) and logged.numel():

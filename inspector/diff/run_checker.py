@@ -12,13 +12,15 @@ import torch
 from inspector.diff import state
 from inspector.diff.checked_tensor import CheckedTensor
 from inspector.diff.input_sources import Candidate, Trust
+from inspector.diff.preprocessing import preprocessing_guesses
 from inspector.diff.probe import NO_INPUTS, Prober
+from inspector.diff.recovered_inputs import embedded_indices
 from inspector.diff.start_guesses import StartGuess, is_position, other_numbers, start_guesses
 from inspector.diff.state import Buffers
 from inspector.diff.swapped_outputs import undo_swaps
 from inspector.diff.tensor_checker import TensorChecker
 from inspector.diff.walk import Start
-from inspector.findings import Cause, Finding, Severity, Value, doubt, fault, remark
+from inspector.findings import Cause, Finding, Severity, Value, doubt, fault, remark, warning
 from inspector.ir.graph import Ref, refs_in
 from inspector.mapping.pairing.checks import Check
 from inspector.mapping.pairing.run import PairedRun
@@ -105,6 +107,8 @@ class RunChecker:
         self._inputs, self._had_inputs = set(inputs), candidate is not None
         self._logged_inputs: set[str] = set()
         self._trust, self._origin = candidate.trust if candidate else Trust.RECORDED, self.run.origin
+        # No app came between `capture` and the runtime.
+        self._is_captured = self._origin.code == "captured_inputs"
 
     def check(self) -> CheckedRun:
         run = self.run
@@ -119,7 +123,7 @@ class RunChecker:
         while suspects := [
             holder for holder in run.start.own if holder not in explained and self._all_readers_differ(holder)
         ]:
-            guesses = chain(self._guesses(suspects), self._number_guesses(suspects))
+            guesses = chain(self._guesses(suspects), self._input_guesses(suspects))
             found = next(filter(self._is_confirmed, guesses), None)
             if found is None:
                 self._withhold_blame(suspects)
@@ -158,13 +162,19 @@ class RunChecker:
     def _guesses(self, holders: Sequence[str]) -> Iterable[StartGuess]:
         return start_guesses(self._method, self._buffers, self.run.start.own, holders)
 
-    def _number_guesses(self, holders: Sequence[str]) -> Iterator[StartGuess]:
+    def _input_guesses(self, holders: Sequence[str]) -> Iterator[StartGuess]:
+        prober, start = self.run.prober, self.run.start.own
         for holder in (each for each in holders if each in self._inputs):
-            expected = self.run.start.own[holder]
-            for value in other_numbers(
-                expected, list(self.run.prober.first_results(self.run.start.own, [holder]))
-            ):
+            expected = start[holder]
+            for value in other_numbers(expected, list(prober.first_results(start, [holder]))):
                 yield StartGuess({holder: value}, self._other_input(holder, value))
+            if self._is_captured:
+                continue
+            yield from preprocessing_guesses(holder, expected)
+            indices = embedded_indices(prober, holder, {}) if isinstance(expected, torch.Tensor) else None
+            if indices is not None and indices.numel() == expected.numel():
+                indices = indices.reshape(expected.shape).to(expected.dtype)
+                yield StartGuess({holder: indices}, self._other_input(holder, indices))
 
     def _other_input(self, name: str, actual: Any) -> Finding:
         """A fault where we know what the input should have been."""
@@ -261,8 +271,8 @@ class RunChecker:
                 for each in failed
             )
             if holder in self._inputs:
-                if trust is Trust.GIVEN and not resembles:
-                    run.findings.append(remark("readers_differ_widely", name=holder, origin=run.origin))
+                if trust is Trust.GIVEN and not resembles and not self._is_captured:
+                    run.findings.append(warning("readers_differ_widely", name=holder, origin=run.origin))
                 if trust is Trust.GIVEN or (trust is not Trust.RECORDED and resembles):
                     continue
                 run.findings.append(

@@ -10,7 +10,7 @@ from executorch.devtools.bundled_program.serialize import serialize_from_bundled
 
 import inspector
 from tests.support.editing import blamed, edited_dump, edited_record, load_bare
-from tests.support.lowering import BACKENDS, subject
+from tests.support.lowering import BACKENDS, lower_model, subject
 
 OTHER = torch.randn(2, 8, generator=torch.Generator().manual_seed(5))
 
@@ -28,7 +28,42 @@ def test_a_fault_in_the_first_node_is_blamed_once_the_inputs_are_given(tmp_path)
     block = subject("convnet")
     run = load_bare(block.write(tmp_path, program=block.with_weight("conv1.weight", lambda each: -each)))
     assert run.diff().verdict == "inconclusive"
-    assert blamed(run.diff(inputs=block.inputs)) == ["conv2d"]
+    diff = run.diff(inputs=block.inputs)
+    assert blamed(diff) == ["conv2d"]
+    assert "to blame only if the device did run the given inputs" in repr(diff).partition("Inputs:")[0]
+
+
+MEAN, DEVIATION = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]]).view(2, 3, 1, 1)
+MISTAKES = {
+    "is 255 times too large": lambda x: x * 255,
+    "is 255 times too small": lambda x: x / 255,
+    "was mapped from": lambda x: (x - 0.5) / 0.5,
+    "was not mapped from": lambda x: x * 0.5 + 0.5,
+    "has its channels reversed": lambda x: x[:, [2, 1, 0]],
+    "was normalized": lambda x: (x - MEAN) / DEVIATION,
+    "was not normalized": lambda x: x * DEVIATION + MEAN,
+    "holds pixels of 0 to 255": lambda x: 255 * x * DEVIATION + 255 * MEAN,
+}
+
+
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_an_input_that_the_app_prepared_otherwise_blames_no_node(tmp_path, mistake):
+    convnet = subject("convnet")
+    (image,) = convnet.inputs
+    diff = load_bare(convnet.write(tmp_path, [(MISTAKES[mistake](image),)])).diff(inputs=image)
+    assert (diff.verdict, blamed(diff), diff.findings.cause[0]) == ("diverged", [], "input")
+    assert f"The device's input x {mistake}" in diff.summary
+
+
+def test_other_indices_are_read_off_the_embedding_and_a_wrong_table_is_still_blamed(tmp_path):
+    torch.manual_seed(0)
+    ids = torch.tensor([[3, 1, 4], [1, 5, 9]])
+    table = lower_model(torch.nn.Sequential(torch.nn.Embedding(12, 8), torch.nn.Tanh()), (ids,))
+    diff = load_bare(table.write(tmp_path, [(ids.where(ids != 5, 11),)])).diff(inputs=ids)
+    assert (diff.verdict, blamed(diff)) == ("diverged", [])
+    assert "was 11, expected 5" in diff.summary
+    wrong = table.with_weight("0.weight", lambda each: each * 1.01)
+    assert blamed(load_bare(table.write(tmp_path, program=wrong)).diff(inputs=ids)) == ["embedding"]
 
 
 def test_inputs_that_a_delegate_logged_are_used(tmp_path):

@@ -27,6 +27,15 @@ TEMPLATES = {
     "other_number": "In run {run}, the device's input {name} was {actual:.9g}, expected {expected:.9g}",
     "other_tensor": "In run {run}, the device had other values in the input {name} than {origin}. Check "
     "what the app passes, and that these inputs belong to this dump",
+    "other_preprocessing": "The device's input {name} {how}. Check how the app prepares it",
+    "times_255": "is 255 times too large",
+    "over_255": "is 255 times too small",
+    "centered": "was mapped from [0, 1] to [-1, 1]",
+    "not_centered": "was not mapped from [0, 1] to [-1, 1]",
+    "channels_reversed": "has its channels reversed, as BGR for RGB",
+    "normalized": "was normalized with ImageNet's mean and deviation, once too often",
+    "not_normalized": "was not normalized with ImageNet's mean and deviation",
+    "raw_pixels": "holds pixels of 0 to 255, not normalized with ImageNet's mean and deviation",
     "nan_in_input": "The input {names} holds NaN",
     "other_start": "the device may have had other values in {name}",
     "read_as_contiguous": "The device read the channels-last input {name} as contiguous. Call .contiguous() "
