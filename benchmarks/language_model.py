@@ -21,6 +21,7 @@ import torch
 
 import inspector
 from benchmarks import smollm
+from benchmarks.process import compile_bytecode
 from inspector.formats.etrecord import Record
 from inspector.formats.source import open_source
 from inspector.replay.evaluate import weight_lookup
@@ -83,6 +84,7 @@ def eager_time(layers: int, scheme: str, folder: Path) -> str:
 @click.option("--layers", default=30, show_default=True)
 @click.option("--scheme", type=click.Choice(["float", "8da4w"]), default="8da4w", show_default=True)
 def main(layers: int, scheme: str) -> None:
+    compile_bytecode()
     lowered, module = smollm.lowered(layers, scheme), f"layers.{layers // 2}.mlp.up_proj"
     folders = {"healthy": captured(lowered, "healthy")}
     if scheme == "8da4w":

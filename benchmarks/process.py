@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+import compileall
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 
-def measure(*command: object, env: dict[str, str] | None = None) -> tuple[float, float]:
+def compile_bytecode() -> None:
+    """An installed package has its bytecode, as the incumbent does. A checkout may not."""
+    compileall.compile_dir(Path(__file__).parents[1] / "inspector", quiet=1)
+
+
+def measure(*command: object) -> tuple[float, float]:
     """Seconds and peak megabytes. The peak is at least the caller's own, so keep that small."""
     began = time.perf_counter()
     with tempfile.TemporaryFile() as log:
-        process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=log, env=env)
+        process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=log)
         _, status, usage = os.wait4(process.pid, 0)
         if status:
             log.seek(0)

@@ -6,12 +6,11 @@ python -m benchmarks.profile_speed [--events N] [--folder DIR] [--ours-only]
 import argparse
 import json
 import math
-import os
 import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.process import measure
+from benchmarks.process import compile_bytecode, measure
 
 OPERATORS = 250
 EVENTS_IN_A_RUN = 2 * OPERATORS + 1
@@ -53,11 +52,8 @@ def run(folder, events, ours_only):
     if not dump.exists():
         measure(sys.executable, "-c", WRITE_DUMP, dump, OPERATORS, runs)
     command = Path(sys.executable).with_name("etinspect")
-    # An installed package has its bytecode compiled, as the incumbent's is. A checkout may not.
-    env = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
-    timings = sorted(
-        measure(command, "profile", dump, "--json", folder / "ours.json", env=env) for _ in range(5)
-    )
+    compile_bytecode()
+    timings = sorted(measure(command, "profile", dump, "--json", folder / "ours.json") for _ in range(5))
     seconds, megabytes = timings[2]
     rows = json.loads((folder / "ours.json").read_text())["rows"]
     print(f"{sum(row['count'] for row in rows):,} events, {dump.stat().st_size / 1e6:.0f} MB")

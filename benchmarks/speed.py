@@ -15,7 +15,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks.process import measure
+from benchmarks.process import compile_bytecode, measure
 
 RUNS = Path(__file__).parent / "out" / "runs"
 DEFAULT = ("resnet18-xnnpack", "resnet18-portable", "minilm-xnnpack", "minilm-portable", "distilgpt2-xnnpack")
@@ -45,7 +45,7 @@ start = time.perf_counter()
 inspector.load(sys.argv[1]).diff()
 print(time.perf_counter() - start)
 """
-REPEATS = 3
+REPEATS = 5
 
 
 def medians(*commands: tuple[object, ...]) -> list[tuple[float, float]]:
@@ -107,6 +107,7 @@ def growth(small: str, large: str) -> str:
 @click.argument("names", nargs=-1)
 @click.option("--ours-only", is_flag=True)
 def main(names: tuple[str, ...], ours_only: bool) -> None:
+    compile_bytecode()
     click.echo(
         "| Run | Weights | Buffer | Floor | etinspect | × floor | Incumbent | × etinspect | × --no-stages |"
     )

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -73,10 +74,14 @@ class Walk:
         self.restarted: list[str] = []
         # Logged values that equal their accumulated reference bit for bit, so that one replay serves both.
         self._identical: set[str] = set()
-        returned = list(refs_in(self.graph.outputs))
-        nodes = {*self.graph.cone(returned), *(node for check in paired.checks for node in check.cone)}
-        compared = (value for check in paired.checks for value in check.paired)
-        self._reference = LiveValues([*returned, *compared, *(v for node in nodes for v in node.inputs)])
+
+    @cached_property
+    def _reference(self) -> LiveValues:
+        """Counting the uses takes a pass over the whole graph, which a look at its first steps is spared."""
+        returned, checks = list(refs_in(self.graph.outputs)), self.paired.checks
+        nodes = {*self.graph.cone(returned), *(node for check in checks for node in check.cone)}
+        compared = (value for check in checks for value in check.paired)
+        return LiveValues([*returned, *compared, *(v for node in nodes for v in node.inputs)])
 
     def device_tensor(self, tensor: LoggedTensor) -> Any:
         stored = stored_in(self._buffer, tensor)
