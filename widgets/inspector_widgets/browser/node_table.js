@@ -69,7 +69,12 @@ export function nodeTable(context) {
     const filtered = store.state.visible.length < model.rows.length;
     fill(
       footer,
-      h("span", {}, visible.length < model.rows.length && `${formatInteger(visible.length)} of `, counted(model.rows.length, "row")),
+      h(
+        "span",
+        {},
+        visible.length < model.rows.length && `${formatInteger(visible.length)} of `,
+        counted(model.rows.length, "row"),
+      ),
       filtered && h("button", { class: "etx-link", onclick: clear }, "Clear filters"),
       h("span", { class: "etx-push" }, open ? "↑ ↓ move, ← → fold" : "↑ ↓ move"),
       runs > 1 && folding,

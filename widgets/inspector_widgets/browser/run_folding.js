@@ -19,7 +19,8 @@ export function foldRuns(rows, selected) {
   for (const row of rows) {
     const key = [row.method, row.instruction, row.output, row.value].join("\n");
     const rival = shown.get(key);
-    if (!rival || row.row === selected || (rival.row !== selected && isWorse(row, rival))) shown.set(key, row);
+    if (!rival || row.row === selected || (rival.row !== selected && isWorse(row, rival)))
+      shown.set(key, row);
   }
   return [...shown.values()];
 }
