@@ -25,3 +25,13 @@ def test_the_browser_and_the_figure_draw_the_same_chart(metric):
     pairs = sorted(pair for pair in zip(trace.y, document["heights"]["Accumulated"], strict=True) if pair[0])
     steps = [step for _, step in pairs]
     assert steps == sorted(steps) and 0 < steps[0] < steps[-1] < 1000
+
+
+def test_one_tiny_error_sits_on_the_lowest_tick_and_does_not_stretch_the_axis():
+    rows = synthetic_page().rows
+    rows[5]["own_rel_l2"] = 1e-30
+    figure = error_figure(rows, metrics([])["rel_l2"], "")
+    (own,) = figure.select_traces({"name": "Own"})
+    axis = figure.layout.yaxis
+    assert axis.ticktext[1].startswith("≤ 1e-") and own.y[5] == axis.tickvals[1] > 1e-12
+    assert "1e-30" in own.text[5]

@@ -146,6 +146,15 @@ def test_a_tensor_of_nan_says_why_it_has_no_histogram(tmp_path, open_report):
     expect(open_report(tmp_path / "nan.html").locator(".etx-statistic")).to_contain_text("nothing to draw")
 
 
+def test_a_name_of_wide_letters_does_not_run_into_its_error(tmp_path, open_report):
+    made = synthetic_page(modules={12: "blocks.2.mmmmwwww"})
+    (tmp_path / "wide.html").write_text(report_with_tensors(made, synthetic_details, 6), "utf-8")
+    page = open_report(tmp_path / "wide.html")
+    settle(page)
+    name, mark = (each.bounding_box() for each in page.locator(".etx-node-culprit.etx-selected text").all())
+    assert name["x"] + name["width"] < mark["x"]
+
+
 def test_hostile_names_stay_text(report, open_report):
     page = open_report(report)
     hover_chart_point(page, 12)

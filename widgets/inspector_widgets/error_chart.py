@@ -85,10 +85,12 @@ class _Chart:
             errors = {name: metric.to_error(np.array(each, float)) for name, each in cells.items()}
         finite = np.concatenate([each[np.isfinite(each)] for each in errors.values()])
         self.is_linear = bool((finite < 0).any())
+        self.lowest = -math.inf
         exact, broken = self._linear_axis(finite) if self.is_linear else self._log_axis(finite, metric)
         self.heights: dict[str, Floats] = {}
         for name, error in errors.items():
-            self.heights[name] = np.where(np.isfinite(error), np.where(error == 0, exact, error), broken)
+            heights = np.where(error == 0, exact, np.maximum(error, self.lowest))
+            self.heights[name] = np.where(np.isfinite(error), heights, broken)
             self.heights[name][[cell is None for cell in cells[name]]] = np.nan
         self.exact, self.broken = exact, broken
         if any((each == broken).any() for each in self.heights.values()):
@@ -96,10 +98,16 @@ class _Chart:
 
     def _log_axis(self, finite: Floats, metric: Metric) -> tuple[float, float]:
         powers = np.log10(finite[finite > 0]).clip(-200, 200) if finite.any() else np.array([-8, -5])
-        low, high = math.floor(powers.min()), math.floor(powers.max()) + 1
+        # A few tiny errors, as a softmax's tail has, would squeeze all the others into one line.
+        low = math.floor(max(powers.min(), np.quantile(powers, 0.05) - 3))
+        high = math.floor(powers.max()) + 1
+        self.lowest = 10.0**low
         lane = max((high - low) / 5, 0.3)
         shown = range(low, high + 1, math.ceil((high - low) / 4))
-        self.ticks = {"exact": 10 ** (low - lane)} | {metric.tick(power): 10.0**power for power in shown}
+        labels = {power: metric.tick(power) for power in shown}
+        if powers.min() < low:
+            labels[low] = f"{'≥' if metric.larger_is_better else '≤'} {labels[low]}"
+        self.ticks = {"exact": 10 ** (low - lane)} | {label: 10.0**power for power, label in labels.items()}
         self.range = low - 1.5 * lane, high + lane
         return self.ticks["exact"], 10 ** (high + lane / 2)
 

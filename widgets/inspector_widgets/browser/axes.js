@@ -9,6 +9,8 @@ import { fill, h, onResize, svg } from "./dom.js";
  */
 /** @typedef {{x: (value: number) => number, y: (value: number) => number, top: number, bottom: number}} Pen */
 
+const DIGIT_WIDTH = 7;
+
 /** @type {(low: number, high: number, format: (value: number) => string, leastStep?: number) => Scale} */
 export function linearScale(low, high, format, leastStep = 0) {
   const rough = Math.max(leastStep, (high / 2 - low / 2) / 3) || Math.abs(low) || 1;
@@ -61,7 +63,7 @@ export class Axes {
       const { clientWidth: width, clientHeight: height } = this.element;
       if (!width) return;
       const [left, right, top, bottom] = [
-        up.title ? 66 : 60,
+        Math.max(up.title ? 66 : 60, ...up.ticks.map(([label]) => 6 + DIGIT_WIDTH * label.length)),
         width - 14,
         8,
         height - (across.title ? 36 : 22),

@@ -16,7 +16,9 @@ import { counted, shortBackend, shortOp, shortSource } from "./format.js";
  */
 
 const LONGEST_LABEL = 26;
-const LETTER = { bold: 6.9, plain: 5.9 };
+// As in styles/graph.css. A mark is measured in bold, as a culprit's is written.
+const FONTS = { name: "600 11.5px", more: "10.5px", mark: "700 10.5px" };
+const TEXT_GAP = 8;
 const HALO = 3.5;
 
 /** @param {string} text */
@@ -36,11 +38,18 @@ function labelsOf({ node, folding, nodes }) {
 /** @type {(box: Box, look: Look) => string} */
 const markText = (box, look) => `${look.reading(box).blame === "culprit" ? "✕ " : ""}${look.mark(box).text}`;
 
-/** @type {(box: Box, look: Look) => number} */
-export function widthOf(box, look) {
+const ruler = /** @type {CanvasRenderingContext2D} */ (document.createElement("canvas").getContext("2d"));
+
+/** @type {(box: Box, look: Look, fontFamily: string) => number} */
+export function widthOf(box, look, fontFamily) {
+  /** @type {(text: string, font: string) => number} */
+  function measure(text, font) {
+    ruler.font = `${font} ${fontFamily}`;
+    return text ? ruler.measureText(text).width + TEXT_GAP : 0;
+  }
   const [name, more] = labelsOf(box);
   const mark = look.isOpen(box) ? "" : markText(box, look);
-  return 18 + LETTER.bold * name.length + LETTER.plain * (more.length + mark.length + (mark ? 3 : 1));
+  return 12 + measure(name, FONTS.name) + measure(more, FONTS.more) + measure(mark, FONTS.mark);
 }
 
 /** @type {(box: Box, look: Look) => SVGElement} */

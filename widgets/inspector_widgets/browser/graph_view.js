@@ -145,7 +145,8 @@ export function graphView({ host, model, store, select, signal }) {
     const look = { isOpen: view.isOpen, reading, mark, selected, current, found: new Set(found), onPick };
     const before = picked?.area;
     const hadFocus = viewport.element.contains(document.activeElement);
-    root.arrange(view.isOpen, (box) => widthOf(box, look));
+    const fontFamily = getComputedStyle(element).fontFamily || "system-ui";
+    root.arrange(view.isOpen, (box) => widthOf(box, look, fontFamily));
     viewport.show(drawInside(root, look), drawOutline(root, look), root);
     drawLegend();
     if (picked && before) {
