@@ -94,5 +94,7 @@ def click_chart_point(scope, row, rows=40):
 
 def column_texts(grid, label):
     """The drawn cells of a table's column, from the top."""
+    # A table draws its rows in the frame after the one that gives it a size.
+    grid.evaluate("() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
     position = grid.get_by_role("columnheader").all_text_contents().index(label) + 1
     return grid.locator(f".etx-grid-body > * > :nth-child({position})").all_text_contents()

@@ -26,9 +26,9 @@ def test_a_blamed_partition_is_marked_as_a_whole(report, open_report):
     page = open_report(report)
     settle(page)
     expect(page.locator(".etx-partition-blamed")).to_have_count(1)
-    assert page.locator(".etx-node-suspect").count() > 1
+    expect(page.locator(".etx-node-suspect").nth(1)).to_be_attached()
     expect(page.locator(".etx-graph")).not_to_contain_text("✕")
-    assert page.locator(".etx-source .etx-blamed").count() > 1
+    expect(page.locator(".etx-source .etx-blamed").nth(1)).to_be_attached()
 
 
 def test_a_line_a_node_and_its_aten_node_select_each_other(report, open_report):
