@@ -85,23 +85,24 @@ class _Chart:
             errors = {name: metric.to_error(np.array(each, float)) for name, each in cells.items()}
         finite = np.concatenate([each[np.isfinite(each)] for each in errors.values()])
         self.is_linear = bool((finite < 0).any())
-        self.lowest = -math.inf
-        exact, broken = self._linear_axis(finite) if self.is_linear else self._log_axis(finite, metric)
+        exact, lowest, broken = (
+            self._linear_axis(finite) if self.is_linear else self._log_axis(finite, metric)
+        )
         self.heights: dict[str, Floats] = {}
         for name, error in errors.items():
-            heights = np.where(error == 0, exact, np.maximum(error, self.lowest))
+            heights = np.where(error == 0, exact, np.maximum(error, lowest))
             self.heights[name] = np.where(np.isfinite(error), heights, broken)
             self.heights[name][[cell is None for cell in cells[name]]] = np.nan
         self.exact, self.broken = exact, broken
         if any((each == broken).any() for each in self.heights.values()):
             self.ticks["NaN, ∞"] = broken
 
-    def _log_axis(self, finite: Floats, metric: Metric) -> tuple[float, float]:
+    def _log_axis(self, finite: Floats, metric: Metric) -> tuple[float, float, float]:
+        """The heights of an exact result, of the smallest error, and of NaN."""
         powers = np.log10(finite[finite > 0]).clip(-200, 200) if finite.any() else np.array([-8, -5])
         # A few tiny errors, as a softmax's tail has, would squeeze all the others into one line.
         low = math.floor(max(powers.min(), np.quantile(powers, 0.05) - 3))
         high = math.floor(powers.max()) + 1
-        self.lowest = 10.0**low
         lane = max((high - low) / 5, 0.3)
         shown = range(low, high + 1, math.ceil((high - low) / 4))
         labels = {power: metric.tick(power) for power in shown}
@@ -109,13 +110,13 @@ class _Chart:
             labels[low] = f"{'≥' if metric.larger_is_better else '≤'} {labels[low]}"
         self.ticks = {"exact": 10 ** (low - lane)} | {label: 10.0**power for power, label in labels.items()}
         self.range = low - 1.5 * lane, high + lane
-        return self.ticks["exact"], 10 ** (high + lane / 2)
+        return self.ticks["exact"], 10.0**low, 10 ** (high + lane / 2)
 
-    def _linear_axis(self, finite: Floats) -> tuple[float, float]:
+    def _linear_axis(self, finite: Floats) -> tuple[float, float, float]:
         low, high = float(finite.min()), max(float(finite.max()), 0.0)
         self.ticks = {f"{value:.3g}": value for value in (low, low / 2 + high / 2, high)}
         self.range = low - (high - low) / 10, high + (high - low) / 4
-        return 0.0, high + (high - low) / 6
+        return 0.0, low, high + (high - low) / 6
 
     def steps(self, heights: Any) -> list[int | None]:
         """Heights from 0 at the bottom of the chart to `_STEPS` at its top."""
