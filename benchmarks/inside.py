@@ -20,7 +20,7 @@ import inspector
 from benchmarks import faults
 from benchmarks.accuracy import INT8, build, logged_tensors
 from benchmarks.architectures import ARCHITECTURES
-from inspector.lab.inside import expose
+from inspector.lowering.inside import expose
 from tests.support.quantizing import lower_quantized, quantized
 
 SIZES = (0.003, 0.01, 0.03, 0.1, 0.3)

@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from inspector.views.explorer_report import DEFAULT_BUDGET_MB, report_with_tensors
+from inspector.views.explorer.report import DEFAULT_BUDGET_MB, report_with_tensors
 from tests.support.browser import chromium
 from tests.support.synthetic_page import synthetic_details, synthetic_page
 

@@ -13,7 +13,7 @@ import click
 import torch
 from torch import nn
 
-from inspector.lab.lower import Lowering, recorded
+from inspector.lowering.lower import Lowering, recorded
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 OUT = Path(__file__).parent / "out" / "smollm"

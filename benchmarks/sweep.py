@@ -20,9 +20,9 @@ import torch
 
 import inspector
 from benchmarks import real_models
+from inspector.device.host import loaded_methods
 from inspector.formats.captured_runs import CapturedRun
-from inspector.lab.host import loaded_methods
-from inspector.lab.lower import Lowering
+from inspector.lowering.lower import Lowering
 from tests.support.planning import static_quantizer
 
 

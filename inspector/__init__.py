@@ -7,24 +7,21 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from inspector import testing
+    from inspector.api.capture import bundle, capture
     from inspector.api.diff import Diff
     from inspector.api.load import load
+    from inspector.api.minimize import Minimized, minimize
     from inspector.api.plan import QuantizationPlan
     from inspector.api.profile import Profile
     from inspector.api.profile_comparison import Comparison
     from inspector.api.quantization import QuantizationCost, quantization_cost
     from inspector.api.run import Run
     from inspector.api.stages import Stages
-    from inspector.api.sweep import Sweep
+    from inspector.api.sweep import Sweep, sweep
     from inspector.api.tokens import Tokens
+    from inspector.api.verify import verify
     from inspector.errors import InspectorError
-    from inspector.lab.bundle import bundle
-    from inspector.lab.capture import capture
-    from inspector.lab.keep_off import keep_off
-    from inspector.lab.minimizer.minimize import minimize
-    from inspector.lab.minimizer.result import Minimized
-    from inspector.lab.sweep.sweep import sweep
-    from inspector.lab.verify import verify
+    from inspector.lowering.keep_off import keep_off
 
 __all__ = [
     "Comparison",
@@ -60,15 +57,15 @@ _MODULES = {
     "QuantizationCost": "api.quantization",
     "QuantizationPlan": "api.plan",
     "Sweep": "api.sweep",
-    "sweep": "lab.sweep.sweep",
+    "sweep": "api.sweep",
     "Stages": "api.stages",
     "Tokens": "api.tokens",
-    "capture": "lab.capture",
-    "bundle": "lab.bundle",
-    "verify": "lab.verify",
-    "minimize": "lab.minimizer.minimize",
-    "Minimized": "lab.minimizer.result",
-    "keep_off": "lab.keep_off",
+    "capture": "api.capture",
+    "bundle": "api.capture",
+    "verify": "api.verify",
+    "minimize": "api.minimize",
+    "Minimized": "api.minimize",
+    "keep_off": "lowering.keep_off",
     "InspectorError": "errors",
 }
 

@@ -20,7 +20,7 @@ SAMPLES = Path(__file__).resolve().parents[2] / "shared" / "samples"
 # Each worker imports ExecuTorch, which takes ten seconds and a gigabyte.
 MAX_WORKERS = 4
 SLOW_FILES = ("test_jupyter_lab.py", "test_accuracy.py")
-LONGEST_FOLDERS = ("lab", "widgets")
+LONGEST_FOLDERS = ("minimizer", "capturing", "widgets")
 
 
 def pytest_addoption(parser):

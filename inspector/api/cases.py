@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def cases_table(files: Files, default_method: str | None) -> pd.DataFrame:
-    from inspector.replay.inputs import flat_leaves
+    from inspector.inputs.values import flat_leaves
     from inspector.replay.tensors import as_value
 
     rows = (

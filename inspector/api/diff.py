@@ -14,9 +14,9 @@ from inspector.api.tables import data_frame
 from inspector.diff.result import CaseRow, Diagnosis, Row, Tensors
 from inspector.errors import InspectorError
 from inspector.views.diff import diff_view, notes_of
-from inspector.views.explorer_page import shown_row
-from inspector.views.findings import FINDING_COLUMNS, finding_rows
-from inspector.views.terminal import markdown_text
+from inspector.views.explorer.page import shown_row
+from inspector.views.render.findings import FINDING_COLUMNS, finding_rows
+from inspector.views.render.terminal import markdown_text
 from inspector_widgets.error_chart import error_figure, metrics
 
 if TYPE_CHECKING:

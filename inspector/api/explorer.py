@@ -17,12 +17,12 @@ from inspector.ir.graph import Graph
 from inspector.profile.generation import keeps_tokens
 from inspector.stages.names import stage_graphs
 from inspector.tokens.result import TokenComparison
-from inspector.views.audience import Audience
-from inspector.views.explorer_page import diagnosis_page, instructions_page, load_details
+from inspector.views.explorer.page import diagnosis_page, instructions_page, load_details
 from inspector.views.plan import plan_view
-from inspector.views.profile_rows import error_rows, time_shares
-from inspector.views.profile_sections import profile_view
+from inspector.views.profile.rows import error_rows, time_shares
+from inspector.views.profile.sections import profile_view
 from inspector.views.quantization import cost_view
+from inspector.views.render.audience import Audience
 from inspector.views.stages import stages_view
 from inspector.views.sweep import sweep_view
 from inspector.views.tokens import tokens_view

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from inspector.api.result import view_of
 from inspector.api.run import Run
 from inspector.api.session import Session
 from inspector.formats.discover import discover
@@ -33,6 +34,12 @@ def load(
 
 def _replayed_sizes(files: Files, plan: Plan) -> Iterable[dict[int, tuple[int, ...]]]:
     # This imports torch, which only a corrupt dump with dynamic sizes makes `load` pay for.
-    from inspector.diff.dynamic_sizes import replayed_sizes
+    from inspector.inputs.dynamic_sizes import replayed_sizes
 
     return replayed_sizes(files, plan)
+
+
+def files_of(given: Any) -> Files:
+    """The files of a `Run`, or of a path that `load` takes."""
+    files: Files = view_of(given if isinstance(given, Run) else load(given)).subject.files
+    return files

@@ -21,12 +21,12 @@ from inspector.profile.delegation import DELEGATION_COLUMNS, PARTITION_COLUMNS, 
 from inspector.profile.intervals import STATISTICS
 from inspector.profile.memory import ALLOCATOR_COLUMNS, allocator_rows
 from inspector.profile.totals import totals
-from inspector.views import profile_plots as plots
-from inspector.views import profile_rows as tables
-from inspector.views.output import write_whole
-from inspector.views.profile_generation import PHASE_COLUMNS, STEP_COLUMNS, phase_rows
-from inspector.views.profile_sections import profile_view
-from inspector.views.trace import trace_text
+from inspector.storage.output import write_whole
+from inspector.views.profile import plots
+from inspector.views.profile import rows as tables
+from inspector.views.profile.generation import PHASE_COLUMNS, STEP_COLUMNS, phase_rows
+from inspector.views.profile.sections import profile_view
+from inspector.views.profile.trace import trace_text
 
 if TYPE_CHECKING:
     import pandas as pd

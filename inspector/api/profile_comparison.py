@@ -11,10 +11,10 @@ from inspector.api.result import Result
 from inspector.api.tables import as_figure, profile_frame
 from inspector.profile.analysis import Analysis, Row
 from inspector.profile.comparison import JUDGED_COLUMNS, PART_COLUMNS, TimeComparison
-from inspector.views.audience import Audience
-from inspector.views.profile_plots import comparison_plot
-from inspector.views.profile_rows import Reader
-from inspector.views.profile_sections import comparison_outline, profile_view
+from inspector.views.profile.plots import comparison_plot
+from inspector.views.profile.rows import Reader
+from inspector.views.profile.sections import comparison_outline, profile_view
+from inspector.views.render.audience import Audience
 from inspector.views.view import Explorable, View
 from inspector_widgets.page import Page
 from inspector_widgets.sections import Tab
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 def tensor_rows(times: TimeComparison) -> list[Row]:
-    from inspector.diff.run_against_run import compare_tensors
+    from inspector.comparison.tensors import compare_tensors
 
     return compare_tensors(times.current.files, times.baseline.files, times.current.method)
 
@@ -98,7 +98,7 @@ class Comparison(Result[TimeComparison]):
     @cached_property
     def tensors(self) -> pd.DataFrame:
         """Each tensor that both sides logged, against the baseline's. Needs their records and buffers."""
-        from inspector.diff.run_against_run import COLUMNS
+        from inspector.comparison.tensors import COLUMNS
 
         self._tensor_rows = tensor_rows(self._times)
         return profile_frame(self._tensor_rows, COLUMNS)

@@ -89,10 +89,10 @@ def quantization_cost(
     exact: True measures every layer. False estimates all from gradients and measures the costliest,
         which is the default for more than 40 layers without a metric.
     """
-    from inspector.diff.input_sources import bound, flat_call
+    from inspector.inputs.calls import ModelSignatures, read_calls
+    from inspector.inputs.sources import bound, flat_call
     from inspector.ir.origin import Origins
     from inspector.quantization.ranking import find_cost
-    from inspector.replay.calls import ModelSignatures, read_calls
     from inspector.replay.from_torch import from_model
     from inspector.stages.compare import Stage
     from inspector.stages.in_place import without_writes

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic
 
 from inspector.errors import InspectorError
-from inspector.views.explorer_report import DEFAULT_BUDGET_MB, report_with_tensors
-from inspector.views.explorer_tensors import LiveTensors
-from inspector.views.output import strict_json, write_whole
-from inspector.views.terminal import notes_of, terminal_text
+from inspector.storage.output import strict_json, write_whole
+from inspector.views.explorer.report import DEFAULT_BUDGET_MB, report_with_tensors
+from inspector.views.explorer.tensors import LiveTensors
+from inspector.views.render.terminal import notes_of, terminal_text
 from inspector.views.view import Subject, View
 from inspector_widgets.report import report_html
 

@@ -33,7 +33,7 @@ from inspector.sweeps.result import SweepResult
 from inspector.tokens.result import TokenComparison
 
 if TYPE_CHECKING:
-    from inspector.replay.calls import Call
+    from inspector.inputs.calls import Call
     from inspector.tokens.collector import TokenCollector
 
 Operators = Mapping[str, Callable[..., Any]]
@@ -57,12 +57,7 @@ class Session:
 
     @property
     def record(self) -> Record:
-        if self.files.record is None:
-            raise InspectorError(
-                f"There is no ETRecord beside {', '.join(name for _, name in self.files.names())}, and only "
-                "that has the graph. Add the ETRecord that export wrote (generate_etrecord=True)."
-            )
-        return self.files.record
+        return self.files.required_record
 
     @cached_property
     def methods(self) -> dict[str, Method]:
@@ -87,7 +82,7 @@ class Session:
 
     def calls(self, inputs: Any = None) -> list[Call]:
         """Those in `inputs`, or else those that `load` was given."""
-        from inspector.replay.calls import GraphSignatures, read_calls
+        from inspector.inputs.calls import GraphSignatures, read_calls
 
         graphs = {name: self.methods[name].program for name in self.record.methods}
         return list(read_calls(self.files.inputs if inputs is None else inputs, GraphSignatures(graphs)))
@@ -215,7 +210,7 @@ class Session:
             )
         float_model = FLOAT if float_model is None else float_model
         name = graph_name(chosen, float_model) if isinstance(float_model, str) else None
-        from inspector.diff.input_sources import samples_of
+        from inspector.inputs.sources import samples_of
         from inspector.quantization.ranking import find_cost
         from inspector.replay.from_torch import from_model
         from inspector.stages.in_place import without_writes

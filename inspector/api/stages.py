@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from inspector.api.result import ResultWithJson
 from inspector.api.tables import data_frame
 from inspector.stages.result import CULPRIT_COLUMNS, STEP_COLUMNS, StageComparison
-from inspector.views.findings import FINDING_COLUMNS
+from inspector.views.render.findings import FINDING_COLUMNS
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -3,15 +3,26 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from concurrent.futures import Executor
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from inspector.api.result import ResultWithJson
+from inspector.api.capture import capture
+from inspector.api.load import load
+from inspector.api.result import ResultWithJson, view_of
 from inspector.api.run import Run
 from inspector.api.tables import data_frame
+from inspector.device.isolation import DEFAULT_TIMEOUT
+from inspector.device.runners import Device, Runner
+from inspector.errors import InspectorError
+from inspector.quantization.metric import Metric
+from inspector.stages.names import method_named
 from inspector.sweeps.result import SCORE_COLUMNS, SweepResult
-from inspector.views.sweep import sweep_notes
+from inspector.sweeps.samples import Sample
+from inspector.sweeps.sweep import swept
+from inspector.views.sweep import sweep_notes, sweep_view
 from inspector.views.view import View
 
 if TYPE_CHECKING:
@@ -48,3 +59,42 @@ class Sweep(ResultWithJson[SweepResult]):
     def worst(self, out: str | os.PathLike[str] | None = None) -> Run:
         """Traces the sample that lost most, on this machine's runtime. `out` is a folder to keep it in."""
         return self._trace(out)
+
+
+def sweep(
+    run: Any,
+    samples: Any,
+    metric: Metric | None = None,
+    labeled: bool = False,
+    executor: Executor | None = None,
+    *,
+    method: str | None = None,
+    runner: Runner | None = None,
+    operators: Mapping[str, Callable[..., Any]] | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+) -> Sweep:
+    """Scores a data set at every stage, from the float model to the device. This runs the program.
+
+    run: a `Run` with a record and its program, or their folder.
+    samples: a `DataLoader`, any other iterable of samples, or a folder with a file for each.
+    metric: `(output, float_output) -> number`, by default the relative error. With `labeled=True` each
+        sample is `(inputs, label)`, and it is `(output, label) -> number`, by default the accuracy.
+    executor: a `concurrent.futures.Executor`, such as Dask's `client.get_executor()`.
+    runner: a function or a command that runs the program on your device, in place of this machine.
+    """
+    run = run if isinstance(run, Run) else load(run)
+    session = view_of(run).subject
+    chosen = method_named({name: session.methods[name] for name in session.record.methods}, method)
+    device = Device(runner, timeout)
+    result, worst = swept(session.files, chosen, samples, metric, labeled, executor, device, operators or {})
+    session.latest_sweep = result
+    trace = partial(_trace, run, chosen.name, worst, timeout)
+    return Sweep(replace(sweep_view(result), methods=session.methods), trace)
+
+
+def _trace(run: Run, method: str, sample: Sample | None, timeout: float, out: Any) -> Run:
+    if sample is None:
+        raise InspectorError(
+            "No sample ran through every stage, so none is the worst. See the table's errors."
+        )
+    return capture(run, [(method, sample.inputs)], out=out, timing_runs=0, timeout=timeout)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from inspector.api.result import ResultWithJson
 from inspector.api.tables import data_frame
 from inspector.tokens.result import TokenComparison
-from inspector.views.findings import FINDING_COLUMNS, finding_rows
+from inspector.views.render.findings import FINDING_COLUMNS, finding_rows
 
 if TYPE_CHECKING:
     import pandas as pd

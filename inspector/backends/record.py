@@ -10,7 +10,7 @@ from typing import Any
 
 from inspector.errors import InspectorError
 from inspector.formats.source import Source
-from inspector.formats.stored import StoredTensor
+from inspector.formats.tensors.stored import StoredTensor
 from inspector.ir.graph import Graph, Node
 
 # The rounding error of each type that a backend may compute in, beyond what the tensor's own dtype makes.

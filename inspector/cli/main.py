@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from inspector.errors import InspectorError
-from inspector.views.text import printable
+from inspector.views.render.text import printable
 
 # Each is the click command of that name, in the module of that name.
 _COMMANDS = (
@@ -28,7 +28,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = getattr(import_module(f"inspector.cli.{cmd_name}"), cmd_name)
+        command: click.Command = getattr(import_module(f"inspector.cli.commands.{cmd_name}"), cmd_name)
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

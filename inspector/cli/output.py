@@ -10,10 +10,10 @@ import click
 
 from inspector.api.result import document_of, write_report
 from inspector.cli.options import OUTPUT, Command, decorated
-from inspector.views.explorer_report import DEFAULT_BUDGET_MB
-from inspector.views.output import write_json, write_whole
-from inspector.views.terminal import markdown_text, notes_of, terminal_text
-from inspector.views.text import csv_text
+from inspector.storage.output import write_json, write_whole
+from inspector.views.explorer.report import DEFAULT_BUDGET_MB
+from inspector.views.render.terminal import markdown_text, notes_of, terminal_text
+from inspector.views.render.text import csv_text
 from inspector.views.view import View
 
 _EXIT_STATUS = {"match": 0, "diverged": 1, "inconclusive": 2}

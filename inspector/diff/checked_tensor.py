@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
-from inspector.diff.nonfinite import FirstNonfinite
+from inspector.diff.causes.nonfinite import FirstNonfinite
 from inspector.findings import Finding
 from inspector.ir.graph import Node
 from inspector.mapping.pairing.checks import Check, Logged

@@ -9,35 +9,35 @@ from typing import Any, Protocol
 
 import torch
 
-from inspector.diff import cases, state
 from inspector.diff.blame import Blame
+from inspector.diff.causes.constants import Constants
+from inspector.diff.causes.damage import BufferCheck
 from inspector.diff.conclusion import Conclusion
-from inspector.diff.constants import Constants
-from inspector.diff.damage import BufferCheck
 from inspector.diff.exposure import effect_of_exposing
-from inspector.diff.long_dump import Sampling, is_long
 from inspector.diff.options import Options, idle_patterns
 from inspector.diff.outputs import distance
-from inspector.diff.positions import Positions
 from inspector.diff.prerequisites import Evidence
-from inspector.diff.probe import Prober
 from inspector.diff.result import CULPRIT, CaseRow, Diagnosis, Row, Tensors
 from inspector.diff.run_checker import CheckedRun, RunChecker, buffer_start
-from inspector.diff.run_inputs import RunInputs
-from inspector.diff.start_store import StartStore
+from inspector.diff.runs import cases, state
+from inspector.diff.runs.long_dump import Sampling, is_long
+from inspector.diff.runs.positions import Positions
+from inspector.diff.runs.probe import Prober
+from inspector.diff.runs.run_inputs import RunInputs
+from inspector.diff.runs.start_store import StartStore
 from inspector.diff.walk import Start
 from inspector.errors import InspectorError
 from inspector.findings import INCONCLUSIVE, Cause, FilePath, Finding, doubt, remark, verdict_of
 from inspector.formats.files import Files
 from inspector.formats.program_data import ProgramData
+from inspector.inputs.calls import Call
+from inspector.inputs.files import unused_input_files
 from inspector.mapping.method import Method
 from inspector.mapping.pairing.checks import Logged
 from inspector.mapping.pairing.run import PairedRun, Placements, pair_run
 from inspector.mapping.pairing.runs import methods_of_runs
 from inspector.profile.memory import unsafe_plan
-from inspector.replay.calls import Call
 from inspector.replay.evaluate import Evaluator
-from inspector.replay.input_files import unused_input_files
 
 # Expected outputs this far from the reference were not computed by the recorded graph.
 _OTHER_MODEL = 1e-3

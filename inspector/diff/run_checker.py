@@ -9,18 +9,18 @@ from typing import Any
 
 import torch
 
-from inspector.diff import state
+from inspector.diff.causes.preprocessing import preprocessing_guesses
+from inspector.diff.causes.start_guesses import StartGuess, is_position, other_numbers, start_guesses
+from inspector.diff.causes.swapped_outputs import undo_swaps
 from inspector.diff.checked_tensor import CheckedTensor
-from inspector.diff.input_sources import Candidate, Trust
-from inspector.diff.preprocessing import preprocessing_guesses
-from inspector.diff.probe import NO_INPUTS, Prober
-from inspector.diff.recovered_inputs import embedded_indices
-from inspector.diff.start_guesses import StartGuess, is_position, other_numbers, start_guesses
-from inspector.diff.state import Buffers
-from inspector.diff.swapped_outputs import undo_swaps
+from inspector.diff.runs import state
+from inspector.diff.runs.probe import NO_INPUTS, Prober
+from inspector.diff.runs.recovered_inputs import embedded_indices
+from inspector.diff.runs.state import Buffers
 from inspector.diff.tensor_checker import TensorChecker
 from inspector.diff.walk import Start
 from inspector.findings import Cause, Finding, Severity, Value, doubt, fault, remark, warning
+from inspector.inputs.sources import Candidate, Trust
 from inspector.ir.graph import Ref, refs_in
 from inspector.mapping.pairing.checks import Check
 from inspector.mapping.pairing.run import PairedRun

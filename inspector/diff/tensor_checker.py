@@ -9,10 +9,10 @@ from typing import Any
 import torch
 
 from inspector.backends.portable import PORTABLE
+from inspector.diff.causes.constants import Constants, moved_weight
+from inspector.diff.causes.misreads import misreads
+from inspector.diff.causes.nonfinite import KINDS, find_first
 from inspector.diff.checked_tensor import CheckedTensor
-from inspector.diff.constants import Constants, moved_weight
-from inspector.diff.misreads import misreads
-from inspector.diff.nonfinite import KINDS, find_first
 from inspector.diff.options import Options, names_of, select
 from inspector.diff.walk import Replayed, Walk
 from inspector.findings import remark

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 from inspector.errors import InspectorError
 from inspector.findings import Finding
-from inspector.formats.flatbuffer import Flatbuffer, Table, identifier, schema_notes
+from inspector.formats.flatbuffers.tables import Flatbuffer, Table, identifier, schema_notes
 from inspector.formats.program import Program, is_program, read_program
-from inspector.formats.scalar_type import ITEM_SIZES, dtype_name
 from inspector.formats.source import Source, file_note
+from inspector.formats.tensors.scalar_type import ITEM_SIZES, dtype_name
 
 
 @dataclass(frozen=True, eq=False)

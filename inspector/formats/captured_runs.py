@@ -9,7 +9,7 @@ from typing import Any
 
 from inspector.errors import InspectorError
 from inspector.formats.source import Source
-from inspector.formats.torch_file import is_torch_file, read_torch_file
+from inspector.formats.tensors.torch_file import is_torch_file, read_torch_file
 
 FORMAT = "etinspect.runs"
 FORMAT_VERSION = 2

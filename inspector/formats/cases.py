@@ -9,8 +9,8 @@ from typing import Any
 
 from inspector.formats.bundle import Bundle, BundledTensor
 from inspector.formats.source import Source
-from inspector.formats.stored import StoredTensor, dense_strides
-from inspector.formats.tensor_files import read_tensor_file
+from inspector.formats.tensors.stored import StoredTensor, dense_strides
+from inspector.formats.tensors.tensor_files import read_tensor_file
 
 # In a model with several methods, the method's name comes first.
 CASE_FILE = re.compile(

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from inspector.findings import Finding
-from inspector.formats.flatbuffer import Flatbuffer, Table, identifier, schema_notes
-from inspector.formats.scalar_type import dtype_name
+from inspector.formats.flatbuffers.tables import Flatbuffer, Table, identifier, schema_notes
 from inspector.formats.source import Source
-from inspector.formats.stored import StoredTensor, dense_strides
+from inspector.formats.tensors.scalar_type import dtype_name
+from inspector.formats.tensors.stored import StoredTensor, dense_strides
 
 _SEGMENTS_START_AT = 32
 

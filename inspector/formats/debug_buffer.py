@@ -10,7 +10,7 @@ import numpy as np
 from inspector.errors import InspectorError
 from inspector.formats.etdump import Dump, LoggedTensor
 from inspector.formats.source import Source
-from inspector.formats.stored import StoredTensor
+from inspector.formats.tensors.stored import StoredTensor
 
 _CHUNK = 2**22
 

@@ -19,7 +19,7 @@ from inspector.formats.etdump_events import (
     decode_debug_event,
     decode_events,
 )
-from inspector.formats.flatbuffer import DamagedError, Flatbuffer, Table, identifier, schema_notes
+from inspector.formats.flatbuffers.tables import DamagedError, Flatbuffer, Table, identifier, schema_notes
 from inspector.formats.source import Source, file_note
 
 __all__ = ["Block", "DebugEvent", "Dump", "LoggedTensor", "is_dump", "read_dump"]

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from inspector.formats.flatbuffer import Flatbuffer, Table
-from inspector.formats.flatbuffer_columns import Integers, Tables, follow
-from inspector.formats.scalar_type import dtype_name
+from inspector.formats.flatbuffers.columns import Integers, Tables, follow
+from inspector.formats.flatbuffers.tables import Flatbuffer, Table
+from inspector.formats.tensors.scalar_type import dtype_name
 
 Rows = NDArray[Any]
 

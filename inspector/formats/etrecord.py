@@ -18,7 +18,7 @@ from inspector.formats.exported_json import (
     schema_major,
 )
 from inspector.formats.source import Source, file_note
-from inspector.formats.torch_file import read_torch_file
+from inspector.formats.tensors.torch_file import read_torch_file
 from inspector.ir.graph import ExportedGraph
 
 ATEN = "exported_program"

@@ -10,7 +10,7 @@ from typing import Any
 from inspector.errors import InspectorError
 from inspector.formats.emitted_graph import restored_nodes, with_stores_as_outputs
 from inspector.formats.source import Source
-from inspector.formats.torch_file import read_torch_file
+from inspector.formats.tensors.torch_file import read_torch_file
 from inspector.ir.graph import (
     ExportedGraph,
     Graph,

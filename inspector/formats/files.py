@@ -18,7 +18,7 @@ from inspector.formats.etdump import Dump
 from inspector.formats.etrecord import Record
 from inspector.formats.program import Program
 from inspector.formats.source import Source, file_note
-from inspector.formats.stored import StoredTensor
+from inspector.formats.tensors.stored import StoredTensor
 
 
 @dataclass(eq=False)
@@ -54,6 +54,15 @@ class Files:
                     "Pass only the .ptd that the device had."
                 )
         return merged
+
+    @property
+    def required_record(self) -> Record:
+        if self.record is None:
+            raise InspectorError(
+                f"There is no ETRecord beside {', '.join(name for _, name in self.names())}, and only "
+                "that has the graph. Add the ETRecord that export wrote (generate_etrecord=True)."
+            )
+        return self.record
 
     @property
     def dumps(self) -> list[Dump]:

@@ -8,9 +8,9 @@ from typing import Literal
 
 from inspector.errors import InspectorError
 from inspector.findings import Finding
-from inspector.formats.flatbuffer import Flatbuffer, Table, identifier, schema_notes
-from inspector.formats.scalar_type import dtype_name
+from inspector.formats.flatbuffers.tables import Flatbuffer, Table, identifier, schema_notes
 from inspector.formats.source import Source, file_note
+from inspector.formats.tensors.scalar_type import dtype_name
 
 _REMEDY = "Copy or export the program again."
 

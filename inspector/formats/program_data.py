@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from inspector.formats.flatbuffer import Flatbuffer, Table
+from inspector.formats.flatbuffers.tables import Flatbuffer, Table
 from inspector.formats.program import Plan, PlannedTensor, ValueList, extended_header
 from inspector.formats.source import Source
-from inspector.formats.stored import StoredTensor, dense_strides
+from inspector.formats.tensors.stored import StoredTensor, dense_strides
 
 _SEGMENT = 1
 

@@ -17,7 +17,7 @@ from inspector.formats.etrecord import is_record
 from inspector.formats.program import is_program
 from inspector.formats.serial_log import is_serial_log
 from inspector.formats.source import Source, open_source
-from inspector.formats.tensor_files import is_tensor_file
+from inspector.formats.tensors.tensor_files import is_tensor_file
 
 RECORD, DUMP, SERIAL_LOG = "an ETRecord", "an ETDump", "a serial log"
 PROGRAM, BUNDLE, DATA = "a program", "a bundled program", "the weights of a program"

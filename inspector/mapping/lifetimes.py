@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from inspector.formats.program import Instruction, Plan, PlannedTensor, ValueList
-from inspector.formats.scalar_type import ITEM_SIZES
+from inspector.formats.tensors.scalar_type import ITEM_SIZES
 
 _VIEW = "executorch_prim::et_view"
 

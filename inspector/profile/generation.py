@@ -59,7 +59,7 @@ def _known(files: Files, methods: Mapping[str, Method]) -> list[Feed]:
 
 
 def _given(files: Files, methods: Mapping[str, Method]) -> list[Feed]:
-    from inspector.replay.calls import Call
+    from inspector.inputs.calls import Call
     from inspector.replay.conventions import convention_in
 
     feeds, start = [], 0

@@ -7,8 +7,9 @@ import math
 from collections.abc import Sequence
 from functools import partial
 
-from inspector.diff.input_sources import origin_of
 from inspector.findings import Finding, remark
+from inspector.inputs.calls import Call
+from inspector.inputs.sources import origin_of
 from inspector.ir.graph import ExportedGraph
 from inspector.quantization.causes import LossCause, explain
 from inspector.quantization.gradients import NoGradientError, noise_directions
@@ -18,7 +19,6 @@ from inspector.quantization.plan.search import make_plan
 from inspector.quantization.result import INPUT, ROUNDING, WEIGHT, Cost, LayerRow, TensorRow
 from inspector.quantization.statistics import decibels
 from inspector.quantization.study import Study
-from inspector.replay.calls import Call
 from inspector.replay.operators import SuppliedOperators
 from inspector.stages.compare import Stage
 from inspector.stages.in_place import AliasEvaluator

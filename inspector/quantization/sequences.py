@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from inspector.diff.input_sources import bound
+from inspector.inputs.calls import Call
+from inspector.inputs.sources import bound
 from inspector.ir.graph import ExportedGraph, refs_in
-from inspector.replay.calls import Call
 from inspector.replay.conventions import convention_in
 from inspector.replay.evaluate import Evaluator
 from inspector.stages.lockstep import GraphValues

@@ -11,8 +11,9 @@ from typing import Any
 
 import torch
 
-from inspector.diff.input_sources import bound
 from inspector.errors import InspectorError
+from inspector.inputs.calls import Call
+from inspector.inputs.sources import bound
 from inspector.ir.control_flow import COND, MAP, SCAN
 from inspector.ir.graph import ExportedGraph
 from inspector.progress import with_progress
@@ -25,7 +26,6 @@ from inspector.quantization.sites import Site, find_sites, require_values, round
 from inspector.quantization.statistics import SiteStatistics, noise
 from inspector.quantization.twin import Rounding, Switches, Twin, new_cache
 from inspector.quantization.weights import FloatWeights
-from inspector.replay.calls import Call
 from inspector.replay.evaluate import Evaluator
 from inspector.replay.weight_cache import WeightCache
 from inspector.stages.compare import Stage, is_quantized

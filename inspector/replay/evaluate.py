@@ -12,8 +12,8 @@ from typing import Any
 import torch
 
 from inspector.findings import Finding, Quoted, remark
-from inspector.formats.stored import StoredTensor
-from inspector.formats.torch_file import Skipped
+from inspector.formats.tensors.stored import StoredTensor
+from inspector.formats.tensors.torch_file import Skipped
 from inspector.ir.control_flow import CALL_DELEGATE, COND, GRAD_MODE, MAP, SCAN, is_unknown_construct
 from inspector.ir.graph import (
     ExportedGraph,

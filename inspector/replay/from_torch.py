@@ -24,7 +24,6 @@ from inspector.ir.graph import (
     UserInput,
     make_node,
 )
-from inspector.replay.calls import Arguments
 from inspector.replay.evaluate import Lookup, weight_lookup
 from inspector.replay.tensors import as_value, dtype_name
 
@@ -32,7 +31,7 @@ from inspector.replay.tensors import as_value, dtype_name
 INNER_TENSOR = "export.access_subclass_inner_tensor.default"
 
 
-def from_model(model: Any, example: Arguments, name: str) -> ExportedGraph:
+def from_model(model: Any, example: tuple[tuple[Any, ...], dict[str, Any]], name: str) -> ExportedGraph:
     """A module is exported first."""
     if isinstance(model, ExportedProgram):
         return from_program(model, name)

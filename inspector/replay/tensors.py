@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from inspector.errors import InspectorError
-from inspector.formats.stored import StoredTensor
+from inspector.formats.tensors.stored import StoredTensor
 
 # Torch cannot compute with the quantized types; their bytes are plain integers.
 _STAND_INS = {

@@ -14,7 +14,6 @@ from typing import Any
 
 import torch
 
-from inspector.diff.input_sources import flat_call
 from inspector.diff.options import Options
 from inspector.diff.outputs import as_tensors, distance, output_errors
 from inspector.diff.overview import FLOAT, MODULE
@@ -31,13 +30,14 @@ from inspector.findings import (
     remark,
     warning,
 )
+from inspector.inputs.calls import Call
+from inspector.inputs.sources import flat_call
 from inspector.ir.graph import Ref, refs_in
 from inspector.mapping.method import Method
 from inspector.numerics.allowance import floor_allowance
 from inspector.numerics.judgment import judge
 from inspector.numerics.replay import Replay
 from inspector.numerics.rounding import EPS, epsilon
-from inspector.replay.calls import Call
 from inspector.replay.evaluate import Missing
 from inspector.stages.compare import Stage, compare_stages, is_quantized, start_of
 from inspector.stages.in_place import AliasEvaluator

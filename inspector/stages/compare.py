@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 
-from inspector.diff.input_sources import bound
 from inspector.errors import InspectorError
 from inspector.findings import (
     DIVERGED,
@@ -23,12 +22,13 @@ from inspector.findings import (
     place,
     remark,
 )
+from inspector.inputs.calls import Call
+from inspector.inputs.sources import bound
 from inspector.ir.graph import ExportedGraph, Graph, Node, Ref
 from inspector.ir.origin import Origins, common_module
 from inspector.mapping.method import computing_nodes
 from inspector.numerics.families import Family, family_of
 from inspector.numerics.metrics import Metrics, compare, is_equal
-from inspector.replay.calls import Call
 from inspector.replay.evaluate import Evaluator, Missing
 from inspector.stages.frozen import frozen_operands
 from inspector.stages.lockstep import Difference, GraphValues, Lockstep

@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from inspector.diff.input_sources import origin_of, samples_of
 from inspector.diff.result import Diagnosis
 from inspector.findings import DIVERGED, INCONCLUSIVE, FilePath, Finding, remark
 from inspector.formats.files import Files
+from inspector.inputs.calls import Call
+from inspector.inputs.sources import origin_of, samples_of
 from inspector.ir.origin import Origins
 from inspector.mapping.method import Method
 from inspector.progress import with_progress
-from inspector.replay.calls import Call
 from inspector.replay.operators import SuppliedOperators
 from inspector.stages.compare import Stage, compare_stages, is_quantized
 from inspector.stages.in_place import AliasEvaluator, without_writes

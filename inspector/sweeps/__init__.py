@@ -1,1 +1,1 @@
-"""The scores of a data set at each stage, as records that merge."""
+"""Runs a data set through every stage of a model."""

@@ -14,9 +14,9 @@ from inspector.diff.result import COLUMNS, CULPRIT, INHERITED, UNCHECKED, Diagno
 from inspector.findings import Cause, Finding, Severity
 from inspector.mapping.method import Method, computing_nodes
 from inspector.numerics.families import Family, family_of
-from inspector.views.audience import Audience
-from inspector.views.columns import ACCUMULATED, ALLOWANCE, MODULE, OPERATOR, OWN_ERROR, SOURCE, STATUS
-from inspector.views.findings import finding_rows
+from inspector.views.render.audience import Audience
+from inspector.views.render.columns import ACCUMULATED, ALLOWANCE, MODULE, OPERATOR, OWN_ERROR, SOURCE, STATUS
+from inspector.views.render.findings import finding_rows
 from inspector.views.view import View
 from inspector.views.wording import counted, number
 from inspector_widgets.page import Page

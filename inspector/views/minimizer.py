@@ -8,10 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from inspector.findings import FilePath
-from inspector.views.audience import Audience
-from inspector.views.columns import ALLOWANCE, MODULE, OPERATOR, OWN_ERROR, SOURCE, STATUS
-from inspector.views.terminal import short_list
-from inspector.views.text import printable
+from inspector.minimizer.result import SearchResult
+from inspector.views.render.audience import Audience
+from inspector.views.render.columns import ALLOWANCE, MODULE, OPERATOR, OWN_ERROR, SOURCE, STATUS
+from inspector.views.render.findings import finding_rows
+from inspector.views.render.terminal import short_list
+from inspector.views.render.text import printable
+from inspector.views.view import View
 from inspector.views.wording import counted, number
 from inspector_widgets.page import Page
 from inspector_widgets.search_figure import search_plot
@@ -38,8 +41,32 @@ _EXPOSED_COLUMNS = [
 ]
 
 
-def search_outline(document: Document, saved: Path | None, audience: Audience) -> Page:
+def search_view(result: SearchResult, saved: Path | None = None) -> View[SearchResult]:
     """`saved` is the folder of the reproduction."""
+    document = partial(_document, result)
+    return View(result, lambda audience: _outline(document(audience), saved, audience), document)
+
+
+def _document(result: SearchResult, audience: Audience) -> dict[str, Any]:
+    def in_words(row: Document) -> dict[str, Any]:
+        return audience.row(row) | {"message": audience.paragraph(row["message"]) or ""}
+
+    tried = result.search.workaround
+    return {
+        "verdict": result.verdict,
+        "lowerings": len(result.trials),
+        "culprits": list(map(in_words, result.culprits)),
+        "nodes": len(result.search.units),
+        "notes": list(map(audience.sentence, result.notes)),
+        "findings": finding_rows(result.findings, audience),
+        "keep_off": tried and {"nodes": result.nodes_to_keep_off, "outcome": tried.kind},
+        "exposing_changed_result": result.search.exposing_changed_result,
+        "exposed": list(map(audience.row, result.exposed)),
+        "trials": list(map(in_words, result.trials)),
+    }
+
+
+def _outline(document: Document, saved: Path | None, audience: Audience) -> Page:
     culprits = document["culprits"]
     sections: list[Section | Callable[[], Section]] = [
         Entries(list(map(_culprit, culprits))),

@@ -8,9 +8,9 @@ from typing import Any
 
 from inspector.findings import Finding, remark, warning
 from inspector.quantization.plan.result import KL, RAISED_COLUMNS, USER_METRIC, FrontierRow, MixedPlan
-from inspector.views.audience import Audience
-from inspector.views.columns import SOURCE
-from inspector.views.terminal import byte_size
+from inspector.views.render.audience import Audience
+from inspector.views.render.columns import SOURCE
+from inspector.views.render.terminal import byte_size
 from inspector.views.view import View
 from inspector.views.wording import counted
 from inspector_widgets.page import Page

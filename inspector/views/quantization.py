@@ -7,8 +7,8 @@ from typing import Any
 
 from inspector.findings import remark
 from inspector.quantization.result import LAYER_COLUMNS, Cost
-from inspector.views.audience import Audience
-from inspector.views.columns import SHARE, SOURCE
+from inspector.views.render.audience import Audience
+from inspector.views.render.columns import SHARE, SOURCE
 from inspector.views.view import View
 from inspector.views.wording import counted
 from inspector_widgets.page import Page

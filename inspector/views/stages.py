@@ -7,11 +7,11 @@ from typing import Any
 
 from inspector.findings import DIVERGED, INCONCLUSIVE, Severity
 from inspector.stages.result import COST, STEP_COLUMNS, StageComparison, Transition
-from inspector.views.audience import Audience
-from inspector.views.columns import TONES
 from inspector.views.diff import MAX_CULPRITS, own_error_text
-from inspector.views.findings import finding_rows
-from inspector.views.terminal import short_list
+from inspector.views.render.audience import Audience
+from inspector.views.render.columns import TONES
+from inspector.views.render.findings import finding_rows
+from inspector.views.render.terminal import short_list
 from inspector.views.view import View
 from inspector.views.wording import counted, number
 from inspector_widgets.page import Page

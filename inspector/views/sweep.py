@@ -9,7 +9,7 @@ from typing import Any
 from inspector.findings import Finding, remark, warning
 from inspector.stages.result import DEVICE
 from inspector.sweeps.result import OWN_METRIC, SampleResult, SweepResult
-from inspector.views.audience import Audience
+from inspector.views.render.audience import Audience
 from inspector.views.view import View
 from inspector.views.wording import counted
 from inspector_widgets.page import Page

@@ -10,8 +10,8 @@ from typing import Any
 
 from inspector.findings import Severity, verdict_of
 from inspector.tokens.result import Best, TokenComparison, TokenRow
-from inspector.views.audience import Audience
-from inspector.views.findings import finding_rows
+from inspector.views.render.audience import Audience
+from inspector.views.render.findings import finding_rows
 from inspector.views.view import View
 from inspector.views.wording import HIDDEN, counted, number
 from inspector_widgets.page import Page

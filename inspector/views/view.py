@@ -8,9 +8,9 @@ from functools import cache, partial
 from typing import Any, Generic, Literal, TypeVar
 
 from inspector.mapping.method import Method
-from inspector.views.audience import Audience
-from inspector.views.explorer_source import cell_names
-from inspector.views.explorer_tensors import LoadDetails
+from inspector.views.explorer.source import cell_names
+from inspector.views.explorer.tensors import LoadDetails
+from inspector.views.render.audience import Audience
 from inspector_widgets.page import Page
 
 Subject = TypeVar("Subject", covariant=True)

@@ -10,9 +10,9 @@ from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPas
 from torch import nn
 
 import inspector
-from inspector.diff import start_store
+from inspector.diff.runs import start_store
 from inspector.formats.captured_runs import CapturedRun
-from inspector.lab.lower import export_methods, lower
+from inspector.lowering.lower import export_methods, lower
 from tests.support import models
 from tests.support.editing import blamed, load_bare
 from tests.support.lowering import BACKENDS, Subject, lower_model, subject

@@ -10,7 +10,7 @@ from executorch.runtime import Runtime
 
 import inspector
 from inspector.formats.emitted_graph import DTYPE_FROM_OUTPUT, functional_operator
-from inspector.lab.lower import Lowered
+from inspector.lowering.lower import Lowered
 from tests.support import models
 from tests.support.lowering import Subject, partitioner_for
 

@@ -18,8 +18,8 @@ from inspector.errors import InspectorError
 from inspector.formats.bundle import BundledTensor, read_bundle
 from inspector.formats.etdump import LoggedTensor, read_dump
 from inspector.formats.program import Instruction, PlannedTensor, ValueList, read_program
-from inspector.formats.scalar_type import DTYPE_NAMES, ITEM_SIZES
 from inspector.formats.source import open_source
+from inspector.formats.tensors.scalar_type import DTYPE_NAMES, ITEM_SIZES
 from tests.support.timed_runs import lower, timed, trace
 
 MODELS = [("convnet", "xnnpack"), ("block", "portable"), ("branches", "portable"), ("cache", "portable")]

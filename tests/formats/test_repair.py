@@ -9,10 +9,10 @@ import torch
 from torch import nn
 
 import inspector
+from inspector.device.host import execute
 from inspector.formats.captured_runs import CapturedRun
 from inspector.formats.etdump import UndescribedTensorError, read_dump
 from inspector.formats.source import open_source
-from inspector.lab.host import execute
 from tests.support.lowering import lower_model
 
 
@@ -90,7 +90,7 @@ class Complex(nn.Module):
 def test_a_complex_tensor_is_repaired_too():
     from executorch.exir import EdgeCompileConfig
 
-    from inspector.lab.lower import Lowering, recorded
+    from inspector.lowering.lower import Lowering, recorded
     from tests.support.lowering import Subject
 
     inputs = (torch.linspace(-1, 2, 8),)

@@ -9,8 +9,8 @@ import torch
 
 from inspector.errors import InspectorError
 from inspector.formats.source import open_source
-from inspector.formats.tensor_files import read_tensor_file
-from inspector.formats.torch_file import Skipped, read_torch_file
+from inspector.formats.tensors.tensor_files import read_tensor_file
+from inspector.formats.tensors.torch_file import Skipped, read_torch_file
 from inspector.replay.tensors import as_value
 
 TENSORS = {

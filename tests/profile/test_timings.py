@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import inspector
 from inspector.api.result import document_of, view_of
 from inspector.errors import InspectorError
-from inspector.views.terminal import terminal_text
+from inspector.views.render.terminal import terminal_text
 from inspector_widgets.payload import page_document
 from tests.support.damage import DAMAGE, damaged
 from tests.support.dump_writer import (

@@ -5,7 +5,7 @@ import base64
 import numpy
 
 import inspector
-from inspector.formats.flatbuffer_writer import write_flatbuffer
+from inspector.formats.flatbuffers.writer import write_flatbuffer
 
 
 def event(name, start, end, instruction=None, *, delegate_id=None, metadata=None):

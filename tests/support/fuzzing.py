@@ -6,8 +6,8 @@ import torch
 
 import inspector
 from inspector.formats.source import open_source
-from inspector.formats.tensor_files import read_tensor_file
-from inspector.replay.inputs import flat_leaves
+from inspector.formats.tensors.tensor_files import read_tensor_file
+from inspector.inputs.values import flat_leaves
 from inspector.replay.tensors import as_value
 from tests.support.editing import edited_record
 

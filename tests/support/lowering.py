@@ -8,11 +8,11 @@ import torch
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 
 import inspector
+from inspector.capturing.capture import write_capture
+from inspector.device.host import trace
 from inspector.formats.captured_runs import CapturedRun
-from inspector.lab.capture import write_capture
-from inspector.lab.host import trace
-from inspector.lab.lower import export_methods, lower
-from inspector.replay.inputs import flat_leaves
+from inspector.inputs.values import flat_leaves
+from inspector.lowering.lower import export_methods, lower
 from tests.support import models
 from tests.support.sharing import made_once
 

@@ -51,7 +51,7 @@ def quantized(model, inputs, scheme, calibration=None):
 
 
 def lower_quantized(program, inputs, backend="xnnpack"):
-    from inspector.lab.lower import lower
+    from inspector.lowering.lower import lower
 
     return Subject(program.module(), inputs, lower({"forward": program}, partitioner_for(backend)))
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from inspector.views.tensor_detail import TensorDetail
+from inspector.views.explorer.tensor_detail import TensorDetail
 from inspector_widgets.page import Frame, GraphNode, Page
 
 SHAPE = (1, 6, 24, 40)

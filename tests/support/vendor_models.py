@@ -8,11 +8,11 @@ import torch
 from torch import nn
 
 import inspector
-from inspector.lab.capture import run_and_write, runs_of
-from inspector.lab.inside import expose
-from inspector.lab.lower import Lowering, recorded
-from inspector.lab.prepare import prepare, split_options
-from inspector.lab.quiet import quietly
+from inspector.capturing.capture import run_and_write, runs_of
+from inspector.lowering.inside import expose
+from inspector.lowering.lower import Lowering, recorded
+from inspector.lowering.prepare import prepare, split_options
+from inspector.lowering.quiet import quietly
 
 
 class Cnn(nn.Module):

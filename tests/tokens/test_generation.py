@@ -8,8 +8,8 @@ import torch
 from playwright.sync_api import expect
 
 import inspector
+from inspector.demo.language_demo import FIRST_WRONG_POSITION, PROMPT, STEPS
 from inspector.errors import InspectorError
-from inspector.lab.language_demo import FIRST_WRONG_POSITION, PROMPT, STEPS
 from tests.support.browser import browser, open_report  # noqa: F401
 from tests.support.language import Language
 from tests.support.report_content import readable_text

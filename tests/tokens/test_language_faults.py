@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import inspector
-from inspector.diff import long_dump
+from inspector.diff.runs import long_dump
 from inspector.formats.etrecord import Record
 from inspector.formats.source import open_source
 from inspector.replay.tensors import as_value

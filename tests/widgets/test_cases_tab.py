@@ -1,7 +1,7 @@
 from inspector.diff.result import CaseRow, Row
-from inspector.views.audience import Audience
 from inspector.views.diff import row_values
-from inspector.views.explorer_cases import cases_sections
+from inspector.views.explorer.cases import cases_sections
+from inspector.views.render.audience import Audience
 
 
 def test_the_worst_case_and_the_worst_node_come_first():

@@ -12,7 +12,7 @@ SETUP = """
 import sys
 sys.path.insert(0, {root!r})
 import ipywidgets
-from inspector.views.explorer_tensors import LiveTensors
+from inspector.views.explorer.tensors import LiveTensors
 from inspector_widgets.sections import Tab, Text
 from inspector_widgets.widget import Explorer
 from tests.support.synthetic_page import synthetic_details, synthetic_page

@@ -4,7 +4,7 @@ import nbformat
 import pytest
 from playwright.sync_api import expect
 
-from inspector.views.explorer_report import report_with_tensors
+from inspector.views.explorer.report import report_with_tensors
 from inspector_widgets.sections import Plot, Tab
 from tests.support.browser import chromium
 from tests.support.firefox import opened_in_firefox
@@ -21,7 +21,7 @@ SHOWN = """window.shown = async selector => {
 CELL = """
 import sys
 sys.path.insert(0, {root!r})
-from inspector.views.explorer_tensors import LiveTensors
+from inspector.views.explorer.tensors import LiveTensors
 from inspector_widgets.widget import Explorer
 from tests.support.synthetic_page import synthetic_details, synthetic_page
 

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 import inspector
 from inspector.api import explorer
 from inspector.api.result import view_of
-from inspector.views.audience import Audience
+from inspector.views.render.audience import Audience
 from inspector_widgets.summary import summary_html
 from tests.support import models
 from tests.support.report_content import readable_text

@@ -1,6 +1,6 @@
 import pytest
 
-from inspector.views.explorer_report import report_with_tensors
+from inspector.views.explorer.report import report_with_tensors
 from tests.support.report_content import data_blocks, readable_text
 from tests.support.synthetic_page import synthetic_details, synthetic_page
 

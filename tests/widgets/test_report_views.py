@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from inspector.views.explorer_report import report_with_tensors
-from inspector.views.tensor_detail import TensorDetail
+from inspector.views.explorer.report import report_with_tensors
+from inspector.views.explorer.tensor_detail import TensorDetail
 from tests.support.browser import click_chart_point, column_texts, hover_chart_point, settle
 from tests.support.synthetic_page import synthetic_details, synthetic_page
 

@@ -6,8 +6,8 @@ import pytest
 
 from inspector.ir.graph import make_node
 from inspector.ir.origin import Origins
-from inspector.views.audience import Audience
-from inspector.views.explorer_source import cell_names, files_at_hand
+from inspector.views.explorer.source import cell_names, files_at_hand
+from inspector.views.render.audience import Audience
 
 
 def method_with(frames, modules=""):

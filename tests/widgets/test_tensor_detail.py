@@ -4,7 +4,7 @@ import math
 import numpy as np
 import pytest
 
-from inspector.views.tensor_detail import TensorDetail
+from inspector.views.explorer.tensor_detail import TensorDetail
 from inspector_widgets.payload import pack
 
 

@@ -19,9 +19,9 @@ from typing import Any
 import numpy as np
 
 from inspector.errors import InspectorError
-from inspector.formats.flatbuffer import Flatbuffer
-from inspector.formats.scalar_type import dtype_name
-from inspector.formats.stored import item_size
+from inspector.formats.flatbuffers.tables import Flatbuffer
+from inspector.formats.tensors.scalar_type import dtype_name
+from inspector.formats.tensors.stored import item_size
 
 _REGISTER_BACKEND = "_ZN10executorch7runtime16register_backendERKNS0_7BackendE"
 _OK, _INTERNAL_ERROR, _NOT_SUPPORTED = 0, 1, 0x10

@@ -14,7 +14,7 @@ from inspector.backends.record import (
     Reading,
     mapped_nodes,
 )
-from inspector.formats.flatbuffer import Flatbuffer, Table
+from inspector.formats.flatbuffers.tables import Flatbuffer, Table
 from inspector.ir.graph import Node
 
 _UNITS = {" (us)": "us", " (bytes)": "bytes", " (count)": "count", " (cycles)": "cycles"}

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from inspector.backends.record import Form, permuted
-from inspector.formats.flatbuffer import Flatbuffer
+from inspector.formats.flatbuffers.tables import Flatbuffer
 from inspector.formats.program_data import raw_bytes
-from inspector.formats.stored import StoredTensor
+from inspector.formats.tensors.stored import StoredTensor
 from inspector.ir.graph import Graph, Node, Ref
 
 if TYPE_CHECKING:

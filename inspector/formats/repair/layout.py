@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from inspector.formats.etdump import EXECUTE, LoggedTensor, is_kernel_event, kernel_base
 from inspector.formats.program import Instruction, Plan, PlannedTensor, ValueList
 from inspector.formats.repair.salvage import SalvagedRun, Timing
-from inspector.formats.stored import dense_strides, item_size
+from inspector.formats.tensors.stored import dense_strides, item_size
 
 _DESCRIBED = {"uint8", "int8", "int16", "uint16", "int32", "int64", "float32", "float64", "bool", "bits16"}
 _KINDS = {"OPERATOR_CALL": "kernel", "DELEGATE_CALL": "delegate", "JF_CALL": "jump"}

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from inspector.formats.etdump import EXECUTE, LoggedTensor
-from inspector.formats.flatbuffer_writer import Fields, write_flatbuffer
+from inspector.formats.flatbuffers.writer import Fields, write_flatbuffer
 from inspector.formats.program import ValueList
 from inspector.formats.repair.layout import STYLES, Entry, Facts, Style, byte_length, could_have_run, lay_out
 from inspector.formats.repair.salvage import SalvagedRun, Timing
-from inspector.formats.scalar_type import DTYPE_NAMES
 from inspector.formats.source import Source
+from inspector.formats.tensors.scalar_type import DTYPE_NAMES
 
 _DTYPE_CODES = {name: code for code, name in DTYPE_NAMES.items()}
 _NO_CHAIN = 2**64 - 1

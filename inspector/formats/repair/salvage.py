@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from inspector.formats.etdump import EXECUTE, INSTRUCTION_EVENTS, is_kernel_event
-from inspector.formats.flatbuffer import Flatbuffer, Table
+from inspector.formats.flatbuffers.tables import Flatbuffer, Table
 from inspector.formats.source import Source
 
 # A flatbuffer string: its length, its text and a zero.

@@ -1,0 +1,25 @@
+"""`etinspect bundle`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from inspector.cli.model_options import FOLDER, TRUST, load_model, lowering_keywords, lowering_options
+from inspector.cli.options import OUTPUT
+
+
+@click.command(epilog=TRUST)
+@click.argument("models", metavar="[METHOD=]MODEL.pt2...", nargs=-1, required=True)
+@click.option("--out", type=OUTPUT, required=True, metavar="F", help="The .bpte to write.")
+@click.option("--folder", type=FOLDER, metavar="DIR", help="Also write the model and each case as files.")
+@lowering_options
+def bundle(models: tuple[str, ...], out: Path, folder: Path | None, **given: Any) -> None:
+    """Write a bundled program, with PyTorch's outputs as the expected ones."""
+    from inspector.api.capture import bundle as bundle_model
+
+    keywords = lowering_keywords(given)
+    bundle_model(*load_model(models, given["inputs"]), out=out, folder=folder, **keywords)
+    click.echo(f"Wrote {out}. Check it with: etinspect verify {out}")

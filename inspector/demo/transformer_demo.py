@@ -1,0 +1,34 @@
+"""Writes the demo's files: the record of a good model, and the trace of a faulty copy."""
+
+from __future__ import annotations
+
+import copy
+from pathlib import Path
+
+import torch
+
+from inspector.capturing.capture import check_folder, run_and_write
+from inspector.demo.demo_model import LENGTH, VOCABULARY, Transformer
+from inspector.device.isolation import start_worker
+from inspector.formats.captured_runs import CapturedRun
+from inspector.lowering.lower import Lowered, export_methods, lower
+from inspector.lowering.quiet import quietly
+
+FAULTY_WEIGHT, FACTOR = "blocks.1.up.weight", 1.01
+FAULT = f"Planted fault: in the program that ran, {FAULTY_WEIGHT} is {FACTOR} times what the record holds."
+
+
+def write_demo(out: Path) -> None:
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        model, inputs = Transformer().eval(), (torch.randint(VOCABULARY, (LENGTH,)),)
+    faulty = copy.deepcopy(model)
+    faulty.get_parameter(FAULTY_WEIGHT).data.mul_(FACTOR)
+    check_folder(out)
+    start_worker()
+    runs = [CapturedRun("forward", inputs)]
+    with quietly():
+        good, bad = (
+            lower(export_methods({"forward": each}, {"forward": (inputs, {})})) for each in (model, faulty)
+        )
+    run_and_write(out, Lowered(bad.program, good.record), runs)

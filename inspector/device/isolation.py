@@ -1,0 +1,171 @@
+"""Calls a function in the worker process, which is started once and again after it dies."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import logging
+import os
+import pickle
+import queue
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from typing import IO, Any, TypeVar
+
+import torch
+
+from inspector.device.worker import Outcome
+from inspector.errors import InspectorError
+
+T = TypeVar("T")
+DEFAULT_TIMEOUT = 300.0
+_STARTUP_SECONDS = 300
+_CHATTER = re.compile(
+    r"cpuinfo|threadpool|Failed to load .*\.so|Warning|warn\(|InternalConsistency|type id|supported in ETDump"
+)
+_DIED = object()
+_SERVE = "from inspector.device.worker import serve; serve()"
+_log = logging.getLogger(__name__)
+
+
+class RunError(InspectorError):
+    """A program did not run. `kind` is "run error", "crash" or "hang"."""
+
+    def __init__(self, kind: str, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+class WorkerError(Exception):
+    """Our own code raised in the worker. The message has the traceback from there."""
+
+
+def how_it_ended(status: int) -> str:
+    with contextlib.suppress(ValueError):
+        return signal.Signals(-status).name
+    return f"exit status {status}"
+
+
+def last_words(log: str, count: int = 8) -> str:
+    lines = [line.strip() for line in log.splitlines() if line.strip() and not _CHATTER.search(line)]
+    return "".join(f"\n  {line[:400]}" for line in list(dict.fromkeys(lines))[-count:])
+
+
+class _Worker:
+    def __init__(self) -> None:
+        self._output = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        # Not multiprocessing, which imports the user's script again.
+        self.process = subprocess.Popen(
+            [
+                sys.executable,
+                "-c",
+                f"import sys; sys.path[:] = {list(map(str, sys.path))!r}; {_SERVE}",
+            ],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._output,
+            start_new_session=True,
+        )
+        self.owner = os.getpid()
+        self._ready = False
+        self._replies: queue.Queue[Any] = queue.Queue()
+        threading.Thread(target=self._listen, args=(self.process.stdout,), daemon=True).start()
+
+    def _listen(self, stream: IO[bytes]) -> None:
+        with stream, contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
+            while True:
+                self._replies.put(pickle.load(stream))
+        self._replies.put(_DIED)
+
+    def last_words(self) -> str:
+        self._output.seek(0)
+        return last_words(self._output.read().decode("utf-8", "replace"))
+
+    def _reply(self, timeout: float) -> Any:
+        try:
+            reply = self._replies.get(timeout=timeout)
+        except queue.Empty:
+            raise RunError(
+                "hang", f"The runtime did not finish in {timeout:g} s. If it is only slow, raise the timeout."
+            ) from None
+        if reply is _DIED:
+            raise RunError(
+                "crash", f"The runtime crashed ({how_it_ended(self.process.wait())}).{self.last_words()}"
+            )
+        return reply
+
+    def call(self, request: bytes, timeout: float) -> bytes:
+        if not self._ready:
+            try:
+                self._reply(_STARTUP_SECONDS)
+            except RunError:
+                raise InspectorError(
+                    "ExecuTorch's runtime does not start. Install a torch and an executorch that "
+                    f"belong together.{self.last_words()}"
+                ) from None
+            self._ready = True
+        self._output.seek(0)
+        self._output.truncate()
+        assert self.process.stdin is not None
+        with contextlib.suppress(BrokenPipeError):
+            pickle.dump((sorted(torch.ops.loaded_libraries), timeout, request), self.process.stdin)
+            self.process.stdin.flush()
+        reply: bytes = self._reply(timeout)
+        return reply
+
+    def stop(self) -> None:
+        if self.owner == os.getpid():
+            self.process.kill()
+            self.process.wait()
+            with contextlib.suppress(OSError):
+                assert self.process.stdin is not None
+                self.process.stdin.close()
+            self._output.close()
+
+
+_workers: list[_Worker] = []
+_lock = threading.RLock()
+
+
+def start_worker() -> _Worker:
+    """Returns at once, so that the worker's imports overlap with lowering."""
+    with _lock:
+        if _workers and (_workers[0].owner != os.getpid() or _workers[0].process.poll() is not None):
+            stop_worker()
+        if not _workers:
+            _workers.append(_Worker())
+        return _workers[0]
+
+
+@atexit.register
+def stop_worker() -> None:
+    while _workers:
+        _workers.pop().stop()
+
+
+def isolated(function: Callable[..., T], *arguments: Any, timeout: float = DEFAULT_TIMEOUT) -> T:
+    """Raises `RunError` only where the runtime is at fault."""
+    request = pickle.dumps((function, arguments))
+    with _lock:
+        try:
+            worker = start_worker()
+            outcome, result = pickle.loads(worker.call(request, timeout))
+        except BaseException:
+            stop_worker()
+            raise
+        if outcome is Outcome.RETURNED:
+            answer: T = result
+            return answer
+        last_lines = worker.last_words()
+    message, traceback = result
+    _log.debug("%s raised in the worker:\n%s", function.__name__, traceback)
+    if outcome is Outcome.RUNTIME_REFUSED:
+        raise RunError("run error", f"The runtime refused the program: {message}{last_lines}")
+    if outcome is Outcome.UNUSABLE_INPUT:
+        raise InspectorError(message)
+    raise WorkerError(f"This is a bug in etinspect, not in the model or the runtime.\n{traceback}")

@@ -1,1 +1,0 @@
-"""All that exports, lowers or runs a model. It trusts the model that it is given."""

@@ -1,1 +1,0 @@
-"""Runs a data set through every stage of a model."""

@@ -1,0 +1,1 @@
+"""Writes files and folders so that a failure loses nothing."""

@@ -1,0 +1,1 @@
+"""Runs the test cases of a bundle."""

@@ -1,0 +1,1 @@
+"""What all views share, and the renderers for a terminal and for Markdown."""
