@@ -1,6 +1,7 @@
 """Lists all that a program may depend on. `python -m tests.released.surface` prints it as JSON.
 
-surface.json is that output for release 0.1.0. The folders beside it were written by the same release.
+surface.json is that output for the last release, commit 1081999, which also wrote `capture_v2`.
+Commit 9577e31 wrote `capture` and `bundle`.
 """
 
 import csv
@@ -20,7 +21,16 @@ from inspector.cli.main import etinspect
 from tests.support.faulty_passes import WrongActivation
 
 HERE = Path(__file__).parent
-CAPTURE, BUNDLE = HERE / "capture", HERE / "bundle"
+CAPTURE, CAPTURE_V2, BUNDLE = HERE / "capture", HERE / "capture_v2", HERE / "bundle"
+
+
+class Bigram(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table, self.head = torch.nn.Embedding(20, 8), torch.nn.Linear(8, 20)
+
+    def forward(self, tokens):
+        return self.head(self.table(tokens))
 
 
 def parameters(function):
@@ -75,7 +85,10 @@ def key_paths(document, prefix=""):
 
 def written_files(scratch):
     """The keys of each command's JSON, and the columns of its CSV."""
-    found = {}
+    found, samples = {}, scratch / "samples"
+    samples.mkdir()
+    torch.save(torch.ones(2, 4), samples / "first.pt")
+    inspector.capture(Bigram(), torch.tensor([[3, 5]]), generate=2, out=scratch / "language", timing_runs=0)
     for label, arguments, has_csv in [
         ("nodes", [CAPTURE], False),
         ("diff", [CAPTURE], True),
@@ -84,6 +97,9 @@ def written_files(scratch):
         ("quantization", [CAPTURE], True),
         ("stages", [CAPTURE], False),
         ("verify", [BUNDLE], False),
+        ("sweep", [CAPTURE_V2, "--samples", samples], True),
+        ("tokens", [scratch / "language"], False),
+        ("quantization plan", [CAPTURE_V2, "--sqnr-db", 80], False),
     ]:
         json_path, csv_path = scratch / f"{label}.json", scratch / f"{label}.csv"
         words = [label.split()[0], *arguments, "--json", json_path, *(["--csv", csv_path] if has_csv else [])]
@@ -108,11 +124,25 @@ def results(scratch):
         "Run.find()": run.find(instruction=0),
         "Run.graph()": run.graph(),
         "Profile.with_errors()": profile.with_errors(diff),
+        "Profile.backend_costs()": profile.backend_costs(),
         "verify()": inspector.verify(BUNDLE),
         **{f"Profile.by({key})": profile.by(key) for key in ("op", "module", "source", "backend", "kind")},
     }
     found = {"Diff.tensors()": [each for each in dir(diff.tensors(0)) if not each.startswith("_")]}
-    for result in (run, diff, profile, comparison, run.quantization(), changed, minimized):
+    cost, tokens = run.quantization(), inspector.load(scratch / "language").tokens()
+    sweep = inspector.sweep(CAPTURE_V2, [other_inputs])
+    for result in (
+        run,
+        diff,
+        profile,
+        comparison,
+        cost,
+        cost.plan(sqnr_db=80),
+        changed,
+        minimized,
+        sweep,
+        tokens,
+    ):
         kind = type(result).__name__
         names = found[f"a {kind}"] = [each for each in dir(result) if not each.startswith("_")]
         tables |= {f"{kind}.{each}": getattr(result, each) for each in names}

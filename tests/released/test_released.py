@@ -1,4 +1,4 @@
-"""Programs that were written against release 0.1.0, and the folders that it wrote, keep working."""
+"""Programs written against the last release keep working, and so do the folders of every release."""
 
 import json
 import shutil
@@ -7,10 +7,10 @@ import pytest
 import torch
 
 import inspector
-from tests.released.surface import BUNDLE, CAPTURE, HERE, surface
+from tests.released.surface import BUNDLE, CAPTURE, CAPTURE_V2, HERE, surface
 
-# Both folders hold `head(first(x).relu().erf() + total)` on XNNPACK, with two runs on these inputs.
-# The capture is quantized to int8.
+# Each folder holds `head(first(x).relu().erf() + total)` on XNNPACK, with two runs on these inputs.
+# The captures are quantized to int8.
 INPUTS = [torch.linspace(-1, 1, 8).reshape(2, 4), torch.linspace(2, -1, 8).reshape(2, 4)]
 
 
@@ -32,6 +32,16 @@ def test_a_released_capture_folder_opens_whole():
     assert run.profile().runs > 2
 
 
+def test_a_capture_folder_of_version_2_opens_whole():
+    run = inspector.load(CAPTURE_V2)
+    assert len(run.files) == len(list(CAPTURE_V2.iterdir())) == 6
+    diff = run.diff()
+    assert (diff.verdict, diff.checked, list(diff.inputs)) == ("match", 10, [0, 1])
+    # Version 2 added what the module returned in eager PyTorch.
+    assert any("module → float" in line for line in diff.to_dict()["overview"])
+    assert run.profile().runs > 2
+
+
 def test_a_released_bundle_folder_opens_whole():
     assert inspector.verify(BUNDLE).status.tolist() == ["pass", "pass"]
     assert inspector.verify(HERE / "bundle.bpte").status.tolist() == ["pass", "pass"]
@@ -40,10 +50,10 @@ def test_a_released_bundle_folder_opens_whole():
         assert torch.equal(torch.load(BUNDLE / f"input_{case}.pt")[0], expected)
 
 
-@pytest.mark.parametrize("folder", [CAPTURE, BUNDLE], ids=lambda folder: folder.name)
+@pytest.mark.parametrize("folder", [CAPTURE, CAPTURE_V2, BUNDLE], ids=lambda folder: folder.name)
 def test_a_released_folder_can_be_written_again(folder, tmp_path):
     copy = shutil.copytree(folder, tmp_path / "copy")
-    if folder == CAPTURE:
+    if folder != BUNDLE:
         inspector.capture(torch.nn.Tanh(), torch.ones(2), out=copy)
     else:
         inspector.bundle(torch.nn.Tanh(), torch.ones(2), out=tmp_path / "model.bpte", folder=copy)
