@@ -21,6 +21,7 @@ import torch
 import inspector
 from benchmarks import real_models
 from inspector.device.host import loaded_methods
+from inspector.device.interface import ProgramFiles
 from inspector.formats.captured_runs import CapturedRun
 from inspector.lowering.lower import Lowering
 from tests.support.planning import static_quantizer
@@ -59,7 +60,7 @@ def main(samples: int, dask: bool) -> None:
 
         edge = to_edge(kept["aten"], compile_config=EdgeCompileConfig(_check_ir_validity=False))
         modules = [model, kept["aten"].module(), edge.exported_program().module()]
-        device = loaded_methods(Path(folder, "model.pte"), None)
+        device = loaded_methods(ProgramFiles(Path(folder, "model.pte")))
         peaks: list[float] = []
         start = cpu_seconds()
         sweep = inspector.sweep(run, images(samples, peaks))

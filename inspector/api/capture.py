@@ -13,8 +13,9 @@ from inspector.api.load import files_of, load
 from inspector.api.run import Run
 from inspector.capturing.bundle import write_bundle
 from inspector.capturing.capture import Request, captured_files
-from inspector.device.host import TIMING_RUNS
-from inspector.device.isolation import DEFAULT_TIMEOUT
+from inspector.device.choose import chosen_device
+from inspector.device.interface import DEFAULT_TIMEOUT
+from inspector.device.session import TIMING_RUNS
 from inspector.formats.etrecord import is_record
 from inspector.formats.source import open_source
 
@@ -70,8 +71,10 @@ def capture(
         "backend_config": backend_config,
         "lower": lower,
     }
-    request = Request(out, extra_graphs, generate, inside, run, timing_runs, timeout)
-    return load(*captured_files(model_or_files(model), inputs, options, request))
+    request = Request(out, extra_graphs, generate, inside, run, timing_runs)
+    return load(
+        *captured_files(model_or_files(model), inputs, options, request, chosen_device(timeout=timeout))
+    )
 
 
 def bundle(

@@ -13,8 +13,9 @@ from inspector.api.load import files_of
 from inspector.api.result import ResultWithJson
 from inspector.api.run import Run
 from inspector.api.tables import data_frame
-from inspector.device.isolation import DEFAULT_TIMEOUT
-from inspector.device.runners import Device, Runner
+from inspector.device.choose import chosen_device
+from inspector.device.interface import DEFAULT_TIMEOUT
+from inspector.device.user_runner import Runner
 from inspector.findings import FilePath, ranked, remark
 from inspector.lowering.model_files import is_offered_as_exported, load_exported
 from inspector.lowering.prepare import explained
@@ -69,7 +70,7 @@ def minimize(
     if out is not None:
         reproduction_folder(out)
     result = Minimized(
-        search_view(minimized(_opened(model), inputs, options, settings, Device(runner, timeout)))
+        search_view(minimized(_opened(model), inputs, options, settings, chosen_device(runner, timeout)))
     )
     if out is not None:
         result.save(out)

@@ -14,8 +14,9 @@ from inspector.api.load import load
 from inspector.api.result import ResultWithJson, view_of
 from inspector.api.run import Run
 from inspector.api.tables import data_frame
-from inspector.device.isolation import DEFAULT_TIMEOUT
-from inspector.device.runners import Device, Runner
+from inspector.device.choose import chosen_device
+from inspector.device.interface import DEFAULT_TIMEOUT
+from inspector.device.user_runner import Runner
 from inspector.errors import InspectorError
 from inspector.quantization.metric import Metric
 from inspector.stages.names import method_named
@@ -85,7 +86,7 @@ def sweep(
     run = run if isinstance(run, Run) else load(run)
     session = view_of(run).subject
     chosen = method_named({name: session.methods[name] for name in session.record.methods}, method)
-    device = Device(runner, timeout)
+    device = chosen_device(runner, timeout)
     result, worst = swept(session.files, chosen, samples, metric, labeled, executor, device, operators or {})
     session.latest_sweep = result
     trace = partial(_trace, run, chosen.name, worst, timeout)

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from inspector.api.load import files_of, load
 from inspector.api.tables import data_frame
-from inspector.device.isolation import DEFAULT_TIMEOUT
-from inspector.device.runners import Device, Runner
+from inspector.device.choose import chosen_device
+from inspector.device.interface import DEFAULT_TIMEOUT
+from inspector.device.user_runner import Runner
 from inspector.diff.options import DEFAULT_ATOL, DEFAULT_RTOL, Options
 from inspector.verification.verify import COLUMNS, verified
 
@@ -26,5 +27,5 @@ def verify(
 
     A row's `status` is "pass", "fail", or "unchecked" where the case expects nothing or is too close to call.
     """
-    rows = verified(files_of(load(*files)), Options(rtol=rtol, atol=atol), Device(runner, timeout))
+    rows = verified(files_of(load(*files)), Options(rtol=rtol, atol=atol), chosen_device(runner, timeout))
     return data_frame(COLUMNS, rows, integers=["mismatched"])

@@ -12,7 +12,7 @@ import torch
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
-from inspector.device.host import laid_out
+from inspector.device.layouts import laid_out
 from inspector.errors import InspectorError
 from inspector.formats.cases import Case
 from inspector.formats.program import read_program

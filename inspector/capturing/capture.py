@@ -15,20 +15,11 @@ from typing import Any
 from torch.utils import _pytree as pytree
 
 from inspector.capturing.finished_program import open_finished
-from inspector.device.buffer_size import is_out_of_room, room_for_inner_tensors
-from inspector.device.generate import convention_for_generating, generated_runs
-from inspector.device.host import (
-    TIMING_RUNS,
-    Trace,
-    buffer_size,
-    laid_out_for,
-    raw_input_files,
-    run_program,
-    time_runs,
-    trace,
-    write_data_file,
-)
-from inspector.device.isolation import DEFAULT_TIMEOUT, RunError, isolated, start_worker
+from inspector.device.buffer_size import room_for_inner_tensors
+from inspector.device.generate import convention_for_generating
+from inspector.device.interface import Device, Trace
+from inspector.device.layouts import laid_out_for, raw_input_files
+from inspector.device.session import TIMING_RUNS, DeviceSession
 from inspector.errors import InspectorError
 from inspector.formats.captured_runs import CapturedRun, to_document
 from inspector.formats.etrecord import Record
@@ -44,12 +35,10 @@ from inspector.lowering.lower import Artifact, Lowered, Lowering, check_graph_na
 from inspector.lowering.prepare import Prepared, explained, prepare, split_options
 from inspector.lowering.quiet import quietly
 from inspector.lowering.subjects import recorded_backend, recorded_model
-from inspector.storage.output import write_whole
 from inspector.storage.own_folder import OwnFolder
 from inspector.views.wording import counted
 
 _NOTABLE_BYTES = 2**30
-_RETRIES, _GROWTH, _LEAST_RETRY_BYTES = 3, 4, 2**24
 RECORD, PROGRAM, DUMP, BUFFER, TIMING = "model.etrecord", "model.pte", "run.etdp", "run.bin", "timing.etdp"
 
 
@@ -63,12 +52,13 @@ class Request:
     inside: bool | str | Sequence[str] = False
     run: bool = True
     timing_runs: int = TIMING_RUNS
-    timeout: float = DEFAULT_TIMEOUT
 
 
-def captured_files(model: Any, inputs: Any, options: Mapping[str, Any], request: Request) -> list[Path]:
+def captured_files(
+    model: Any, inputs: Any, options: Mapping[str, Any], request: Request, device: Device
+) -> list[Path]:
     """`model` may be the `Files` of a finished program. `options` are those of export and lowering."""
-    generate, inside, timeout = request.generate, request.inside, request.timeout
+    generate, inside = request.generate, request.inside
     if inside and isinstance(model, Files):
         # A finished program cannot return more values, so its record's graph is lowered again.
         if not options.get("partitioner") and not options.get("lower"):
@@ -83,7 +73,7 @@ def captured_files(model: Any, inputs: Any, options: Mapping[str, Any], request:
         raise InspectorError(f"generate= is {generate!r}. Give a number of tokens, zero or more.")
     preparation, lowering = split_options("capture", options)
     if request.run:
-        start_worker()
+        device.start()
     with tempfile.TemporaryDirectory() as scratch:
         prepared = None
         if isinstance(model, Files):
@@ -100,12 +90,12 @@ def captured_files(model: Any, inputs: Any, options: Mapping[str, Any], request:
                     replace(prepared, programs=programs), lowering, request.extra_graphs, Path(scratch)
                 )
             runs = runs_of(prepared, lowered.program)
-        runs += generated(lowered, runs, generate, timeout) if generate else []
+        runs += generated(lowered, runs, generate, device) if generate else []
         runs = _with_eager_outputs(prepared, runs) if prepared else runs
         if not request.run:
             return _write_for_device(target, lowered, runs)
-        runs = _with_plain_outputs(prepared, lowering, runs, timeout) if prepared and inside else runs
-        return run_and_write(target, lowered, runs, request.timing_runs, timeout, announce=generate > 0)
+        runs = _with_plain_outputs(prepared, lowering, runs, device) if prepared and inside else runs
+        return run_and_write(target, lowered, runs, device, request.timing_runs, announce=generate > 0)
 
 
 def _refuse_options(options: Mapping[str, Any]) -> None:
@@ -128,16 +118,14 @@ def _lowered(
 
 
 def generated(
-    lowered: Lowered, prompt: Sequence[CapturedRun], count: int, timeout: float
+    lowered: Lowered, prompt: Sequence[CapturedRun], count: int, device: Device
 ) -> list[CapturedRun]:
     method = prompt[-1].method
     convention = convention_for_generating(
         Record(open_source(lowered.record)).device_graph(method), prompt[-1]
     )
-    with tempfile.TemporaryDirectory() as scratch:
-        data = write_data_file(Path(scratch), lowered.data.values())
-        steps = isolated(generated_runs, lowered.program, prompt, convention, count, data, timeout=timeout)
-    return [CapturedRun(method, each) for each in steps]
+    with DeviceSession(device, lowered.program, lowered.data.values()) as session:
+        return session.generate(prompt, convention, count)
 
 
 def _with_eager_outputs(prepared: Prepared, runs: Sequence[CapturedRun]) -> list[CapturedRun]:
@@ -152,14 +140,13 @@ def _with_eager_outputs(prepared: Prepared, runs: Sequence[CapturedRun]) -> list
 
 
 def _with_plain_outputs(
-    prepared: Prepared, lowering: Lowering, runs: Sequence[CapturedRun], timeout: float
+    prepared: Prepared, lowering: Lowering, runs: Sequence[CapturedRun], device: Device
 ) -> list[CapturedRun]:
     """Exposing a value keeps a backend from fusing across it, so the program also runs as it would ship."""
     with quietly(), explained("Lowering"):
         manager = lowering(prepared.programs, record=False)
-    with tempfile.TemporaryDirectory() as scratch:
-        data = write_data_file(Path(scratch), data_files(manager).values())
-        outputs = isolated(run_program, manager.buffer, runs, data, timeout=timeout)
+    with DeviceSession(device, manager.buffer, data_files(manager).values()) as session:
+        outputs = session.run(runs, keep_layout=True)
     return [replace(run, plain_outputs=tuple(each)) for run, each in zip(runs, outputs, strict=True)]
 
 
@@ -203,46 +190,26 @@ def run_and_write(
     out: Path,
     lowered: Lowered,
     runs: Sequence[CapturedRun],
+    device: Device,
     timing_runs: int = TIMING_RUNS,
-    timeout: float = DEFAULT_TIMEOUT,
     announce: bool = False,
 ) -> list[Path]:
     """An earlier capture in `out` stays until this one has run."""
-    _folder(out).check([*lowered.data, *lowered.reports])
-    with tempfile.TemporaryDirectory() as scratch:
-        program = lowered.program
-        program = program if isinstance(program, Path) else write_whole(Path(scratch, PROGRAM), program)
-        data = write_data_file(Path(scratch), lowered.data.values())
-        size = isolated(buffer_size, program, runs, data, timeout=timeout)
-        inner = room_for_inner_tensors(lowered.program, lowered.record, runs)
-        size += inner
+
+    def tell(size: int) -> None:
         if size > _NOTABLE_BYTES or announce:
+            runs_in_words = counted(len(runs), "run")
             print(
-                f"The debug buffer of {counted(len(runs), 'run')} will take up to {size / 1e6:,.1f} MB.",
-                file=sys.stderr,
+                f"The debug buffer of {runs_in_words} will take up to {size / 1e6:,.1f} MB.", file=sys.stderr
             )
-        traced = _traced(program, runs, data, size, Path(scratch, BUFFER), timeout)
+
+    _folder(out).check([*lowered.data, *lowered.reports])
+    inner = room_for_inner_tensors(lowered.program, lowered.record, runs)
+    with DeviceSession(device, lowered.program, lowered.data.values()) as session:
+        traced = session.trace(runs, inner, tell)
         # A backend that was told to log its tensors aborts without a debug buffer.
-        timing = (
-            isolated(time_runs, program, runs, timing_runs, data, timeout=timeout)
-            if timing_runs > 0 and not inner
-            else None
-        )
+        timing = session.time(runs, timing_runs) if timing_runs > 0 and not inner else None
         return write_capture(out, lowered, runs, traced, timing)
-
-
-def _traced(
-    program: Path, runs: Sequence[CapturedRun], data: Path | None, size: int, buffer: Path, timeout: float
-) -> Trace:
-    """A backend may log more than the graph holds, and then the runtime aborts for lack of room."""
-    for _ in range(_RETRIES):
-        try:
-            return isolated(trace, program, runs, data, size, buffer, timeout=timeout)
-        except RunError as error:
-            if not is_out_of_room(str(error)):
-                raise
-        size = max(size * _GROWTH, _LEAST_RETRY_BYTES)
-    return isolated(trace, program, runs, data, size, buffer, timeout=timeout)
 
 
 def write_capture(
@@ -252,7 +219,7 @@ def write_capture(
         RECORD: lowered.record,
         PROGRAM: lowered.program,
         DUMP: traced.dump,
-        BUFFER: traced.debug_buffer,
+        BUFFER: traced.debug_buffer or b"",
         **({TIMING: timing} if timing else {}),
         **lowered.data,
         **lowered.reports,

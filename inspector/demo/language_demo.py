@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from inspector.capturing.capture import check_folder, generated, run_and_write
-from inspector.device.isolation import DEFAULT_TIMEOUT, start_worker
+from inspector.device.host import Host
 from inspector.formats.captured_runs import CapturedRun
 from inspector.lowering.lower import export_methods, lower
 from inspector.lowering.quiet import quietly
@@ -107,7 +107,8 @@ def write_language_demo(out: Path) -> Path:
     from tokenizers import Tokenizer, models
 
     check_folder(out)
-    start_worker()
+    device = Host()
+    device.start()
     with quietly():
         model, prompt = trained()
         length = torch.export.Dim("tokens", max=PROMPT)
@@ -117,6 +118,6 @@ def write_language_demo(out: Path) -> Path:
     wrong = torch.cat([right[:FIRST_WRONG_POSITION], -3 * right[FIRST_WRONG_POSITION:]])
     program = bytes(lowered.program).replace(right.numpy().tobytes(), wrong.numpy().tobytes())
     faulty, runs = replace(lowered, program=program), [CapturedRun("forward", prompt)]
-    run_and_write(out, faulty, [*runs, *generated(faulty, runs, STEPS, DEFAULT_TIMEOUT)])
+    run_and_write(out, faulty, [*runs, *generated(faulty, runs, STEPS, device)], device)
     vocabulary = {word: index for index, word in enumerate(WORDS)}
     return write_whole(out / "tokenizer.json", Tokenizer(models.WordLevel(vocabulary, WORDS[0])).to_str())

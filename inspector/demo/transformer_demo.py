@@ -9,7 +9,7 @@ import torch
 
 from inspector.capturing.capture import check_folder, run_and_write
 from inspector.demo.demo_model import LENGTH, VOCABULARY, Transformer
-from inspector.device.isolation import start_worker
+from inspector.device.host import Host
 from inspector.formats.captured_runs import CapturedRun
 from inspector.lowering.lower import Lowered, export_methods, lower
 from inspector.lowering.quiet import quietly
@@ -25,10 +25,11 @@ def write_demo(out: Path) -> None:
     faulty = copy.deepcopy(model)
     faulty.get_parameter(FAULTY_WEIGHT).data.mul_(FACTOR)
     check_folder(out)
-    start_worker()
+    device = Host()
+    device.start()
     runs = [CapturedRun("forward", inputs)]
     with quietly():
         good, bad = (
             lower(export_methods({"forward": each}, {"forward": (inputs, {})})) for each in (model, faulty)
         )
-    run_and_write(out, Lowered(bad.program, good.record), runs)
+    run_and_write(out, Lowered(bad.program, good.record), runs, device)

@@ -52,8 +52,3 @@ def room_for_inner_tensors(program: bytes | Path, record: bytes | Path, runs: Se
             shapes = (meta.sizes for value, meta in graph.tensors.items() if value in graph.producers)
             room[name] = 2 * sum(4 * math.prod(size or 1 for size in each) + _ALIGNMENT for each in shapes)
     return sum(room.get(run.method, 0) for run in runs)
-
-
-def is_out_of_room(log: str) -> bool:
-    """Whether the runtime's last words say that the debug buffer was too small."""
-    return "Ran out of space" in log

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch.utils import _pytree as pytree
 
-from inspector.device.host import loaded_methods
 from inspector.errors import InspectorError
 from inspector.formats.captured_runs import CapturedRun
 from inspector.inputs.calls import Call
@@ -27,15 +25,14 @@ def convention_for_generating(program: ExportedGraph, run: CapturedRun) -> Conve
     return convention
 
 
-def generated_runs(
-    program: bytes | Path,
+def generated_inputs(
+    execute: Callable[[CapturedRun], list[Any]],
     prompt: Sequence[CapturedRun],
     convention: Convention,
     count: int,
-    data: Path | None,
 ) -> list[tuple[Any, ...]]:
-    """The inputs of each step after the prompt. This runs the program, so it belongs in the worker."""
-    execute, steps = loaded_methods(program, data), []
+    """The inputs of each step after the prompt."""
+    steps = []
     last, outputs = prompt[-1], [execute(run) for run in prompt][-1]
     for step in range(count):
         logits = logits_among(outputs)
@@ -47,8 +44,7 @@ def generated_runs(
         except RuntimeError:
             raise InspectorError(
                 f"The program ran {step} steps after the prompt, and refused the next. Its cache may be "
-                f"full, "
-                "or its length fixed: generate fewer tokens, or export it with a dynamic length."
+                "full, or its length fixed: generate fewer tokens, or export it with a dynamic length."
             ) from None
         steps.append(last.inputs)
     return steps

@@ -8,8 +8,6 @@ import logging
 import os
 import pickle
 import queue
-import re
-import signal
 import subprocess
 import sys
 import tempfile
@@ -19,41 +17,20 @@ from typing import IO, Any, TypeVar
 
 import torch
 
+from inspector.device.errors import DeviceError, RunError, how_it_ended, last_words
+from inspector.device.interface import DEFAULT_TIMEOUT
 from inspector.device.worker import Outcome
 from inspector.errors import InspectorError
 
 T = TypeVar("T")
-DEFAULT_TIMEOUT = 300.0
 _STARTUP_SECONDS = 300
-_CHATTER = re.compile(
-    r"cpuinfo|threadpool|Failed to load .*\.so|Warning|warn\(|InternalConsistency|type id|supported in ETDump"
-)
 _DIED = object()
 _SERVE = "from inspector.device.worker import serve; serve()"
 _log = logging.getLogger(__name__)
 
 
-class RunError(InspectorError):
-    """A program did not run. `kind` is "run error", "crash" or "hang"."""
-
-    def __init__(self, kind: str, message: str) -> None:
-        super().__init__(message)
-        self.kind = kind
-
-
 class WorkerError(Exception):
     """Our own code raised in the worker. The message has the traceback from there."""
-
-
-def how_it_ended(status: int) -> str:
-    with contextlib.suppress(ValueError):
-        return signal.Signals(-status).name
-    return f"exit status {status}"
-
-
-def last_words(log: str, count: int = 8) -> str:
-    lines = [line.strip() for line in log.splitlines() if line.strip() and not _CHATTER.search(line)]
-    return "".join(f"\n  {line[:400]}" for line in list(dict.fromkeys(lines))[-count:])
 
 
 class _Worker:
@@ -104,7 +81,7 @@ class _Worker:
             try:
                 self._reply(_STARTUP_SECONDS)
             except RunError:
-                raise InspectorError(
+                raise DeviceError(
                     "ExecuTorch's runtime does not start. Install a torch and an executorch that "
                     f"belong together.{self.last_words()}"
                 ) from None

@@ -17,8 +17,9 @@ _NOTABLE = 1e-5
 
 
 def effect_of_exposing(run: CheckedRun, plain: Sequence[Any]) -> Iterator[Finding]:
-    """`plain` is what the program returned without the exposed values. Mutated inputs come first in it."""
+    """`plain` is what the program returned without the exposed values."""
     program, prober = run.paired.program, run.prober
+    # Some capture folders hold the mutated inputs too, before the outputs.
     plain = plain[len(plain) - len(program.user_outputs) :]
     error = distance(plain, run.device_outputs)
     if error is None or error < _NOTABLE:

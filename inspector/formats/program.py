@@ -62,6 +62,8 @@ class Plan:
     outputs: tuple[int, ...]
     instructions: tuple[Instruction, ...] = field(repr=False)
     arena_sizes: tuple[int, ...]
+    # How many of the outputs come before the model's own: a method first returns the inputs that it wrote to.
+    mutated_input_count: int = 0
 
 
 @dataclass(frozen=True)
@@ -137,10 +139,18 @@ def _plan(table: Table, notes: list[Finding]) -> Plan:
             _instruction(item, operators, backends) for chain in chains[:1] for item in chain.tables(2)
         ),
         arena_sizes=table.numbers(8, "q"),
+        mutated_input_count=_mutated_input_count(table),
     )
     if cause := _dangling_reference(plan):
         raise table.buffer.damaged(f"method '{name}' {cause}")
     return plan
+
+
+def _mutated_input_count(plan: Table) -> int:
+    """The plan keeps the pytree of the model's own outputs as JSON, in which each leaf has no type."""
+    containers = plan.table(1)
+    leaves = ((containers and containers.string(1)) or "").count('"type": null')
+    return max(len(plan.numbers(4, "i")) - leaves, 0) if leaves else 0
 
 
 def _compile_specs(delegate: Table) -> dict[str, bytes]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from inspector.device.runners import Device
+from inspector.device.interface import Device
 from inspector.errors import InspectorError
 from inspector.findings import Finding, remark
 from inspector.formats.files import Files

@@ -14,6 +14,7 @@ import jinja2
 import torch
 
 from inspector.capturing.bundle import bundled
+from inspector.device.host import Host
 from inspector.formats.cases import Case
 from inspector.lowering.lower import Lowering
 from inspector.minimizer.spelling import Speller, UnspellableError
@@ -108,7 +109,7 @@ def reproduction(
             graph="\n".join(_statement(each) for each in subgraph.program.graph.nodes),
             settings={name: text for name, text in recipe.settings.items() if text not in ("None", "[]")},
             versions=used,
-            on_host=bench.device.runner is None,
+            on_host=isinstance(bench.device, Host),
         ),
     }
     return contents | {name: text.encode() for name, text in texts.items()}

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.export import ExportedProgram
 
-from inspector.device.isolation import RunError
+from inspector.device.errors import RunError
 from inspector.diff.options import Options
 from inspector.errors import InspectorError
 from inspector.findings import Finding, doubt, remark

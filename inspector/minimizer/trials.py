@@ -11,8 +11,9 @@ from typing import Any
 import torch
 from torch.export import ExportedProgram
 
-from inspector.device.isolation import RunError
-from inspector.device.runners import Device
+from inspector.device.errors import RunError
+from inspector.device.interface import Device
+from inspector.device.session import DeviceSession
 from inspector.errors import InspectorError, summary
 from inspector.findings import Finding, Quoted, remark
 from inspector.formats.captured_runs import CapturedRun
@@ -79,8 +80,7 @@ class Trial:
 
 def _signature(error: RunError) -> str:
     if error.kind != LOWERING_ERROR:
-        # The runtime's log names the operator that failed.
-        return "".join(re.findall(r"in operator (\S+)", str(error))[:1])
+        return error.operator
     cause: BaseException = error
     while cause.__cause__:
         cause = cause.__cause__
@@ -176,16 +176,16 @@ class Bench:
             )
         trial.data = list(data_files(result).values())
         trial.content = bytes(content)
-        return self.device.run(trial.content, [CapturedRun(method, tuple(trial.inputs))], trial.data)[0]
+        with DeviceSession(self.device, trial.content, trial.data) as session:
+            return session.run([CapturedRun(method, tuple(trial.inputs))])[0]
 
     def _judge(self, trial: Trial, outputs: Sequence[Any]) -> None:
         names, values = trial.cut.outputs, self.checker.dissection.values
-        if len(outputs) < len(names):
+        if len(outputs) != len(names):
             raise InspectorError(
                 f"The runner returned {len(outputs)} outputs for {len(names)}. Return all, in order."
             )
-        # Inputs that a method writes to come first among its outputs.
-        returned = zip(names, outputs[len(outputs) - len(names) :], strict=True)
+        returned = zip(names, outputs, strict=True)
         checker = trial.checker = self.checker.for_program(trial.content or b"")
         trial.outputs = {name: each for name, each in returned if isinstance(values.get(name), torch.Tensor)}
         if self.accumulate:

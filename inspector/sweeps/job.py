@@ -3,24 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import math
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import torch
 
-from inspector.device.host import laid_out_for, loaded_methods, write_data_file
-from inspector.device.isolation import isolated
-from inspector.device.runners import Device
+from inspector.device.interface import Device
+from inspector.device.session import DeviceSession
 from inspector.errors import InspectorError, summary
 from inspector.findings import Quoted, remark
 from inspector.formats.captured_runs import CapturedRun
 from inspector.formats.etrecord import Record
-from inspector.formats.program import read_program
 from inspector.formats.source import open_source
 from inspector.ir.graph import ExportedGraph, Ref, refs_in
 from inspector.mapping.method import Method
@@ -71,7 +66,10 @@ class Scorer:
             label: _GraphStage(stage_of(method, label).program, evaluator) for label in stage_graphs(method)
         }
         if job.program is not None:
-            self._stages[DEVICE] = _DeviceStage(job, job.program, has_state=bool(state_of(method.program)))
+            session = DeviceSession(
+                job.device, job.program, job.data, is_stateless=not state_of(method.program)
+            )
+            self._stages[DEVICE] = lambda inputs: session.run([CapturedRun(job.method, tuple(inputs))])[0]
 
     def score(self, sample: Sample) -> SampleResult:
         outputs, scores, failures = {}, {}, []
@@ -118,35 +116,6 @@ class _GraphStage:
         values = self._evaluator.nodes(self._nodes, (self._constants | given).__getitem__, self._names)
         require_values(values.values(), self._program.name)
         return [values[each.name] if isinstance(each, Ref) else each for each in self._program.user_outputs]
-
-
-class _DeviceStage:
-    def __init__(self, job: Job, program: Content, *, has_state: bool) -> None:
-        self._job, self._content, self._has_state = job, program, has_state
-        self._plan = read_program(open_source(program)).methods[job.method]
-        if job.device.runner is None:
-            # It is removed with this object.
-            self._folder = tempfile.TemporaryDirectory(prefix="etinspect-", ignore_cleanup_errors=True)
-            self._program = Path(self._folder.name, "model.pte")
-            self._program.write_bytes(program)
-            self._data = write_data_file(Path(self._folder.name), job.data)
-
-    def __call__(self, inputs: Sequence[Any]) -> list[Any]:
-        device = self._job.device
-        if device.runner is not None:
-            return device.run(
-                bytes(self._content), [CapturedRun(self._job.method, tuple(inputs))], self._job.data
-            )[0]
-        run = CapturedRun(self._job.method, laid_out_for(self._plan, inputs))
-        return isolated(_run_on_host, self._program, self._data, run, self._has_state, timeout=device.timeout)
-
-
-_loaded = functools.lru_cache(maxsize=1)(loaded_methods)
-
-
-def _run_on_host(program: Path, data: Path | None, run: CapturedRun, has_state: bool) -> list[Any]:
-    """In the runtime's process, which keeps the program loaded unless a run changes its buffers."""
-    return (loaded_methods if has_state else _loaded)(program, data)(run)
 
 
 def _noise(outputs: list[Any], reference: list[Any]) -> float:

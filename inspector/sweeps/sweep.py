@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import BrokenExecutor, Executor
 from typing import Any
 
-from inspector.device.runners import Device
+from inspector.device.host import Host
+from inspector.device.interface import Device
 from inspector.errors import InspectorError
 from inspector.findings import Finding, Quoted, remark, warning
 from inspector.formats.files import Files
@@ -44,7 +45,7 @@ def swept(
             "Dask's client.get_executor()."
         )
     record, program = files.required_record, files.program_source
-    if device.runner is not None and program is None:
+    if not isinstance(device, Host) and program is None:
         raise InspectorError(f"There is no program beside {record.name} for the runner. Add the .pte.")
     stream = Samples(samples, chosen.program, labeled)
     data = tuple(each.source.data for each in files.data_files)

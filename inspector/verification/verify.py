@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,8 +10,9 @@ from typing import Any
 import torch
 
 from inspector.capturing.bundle import data_beside
-from inspector.device.isolation import RunError
-from inspector.device.runners import Device
+from inspector.device.errors import RunError
+from inspector.device.interface import Device
+from inspector.device.session import DeviceSession
 from inspector.diff.options import DEFAULT_ATOL, DEFAULT_RTOL, Options
 from inspector.diff.runs.cases import agreement
 from inspector.errors import InspectorError
@@ -35,25 +37,13 @@ def verified(files: Files, options: Options, device: Device) -> list[dict[str, A
         raise InspectorError(
             f"There is no program with test cases in {names}. Pass a .bpte, as bundle writes."
         )
-    program, plans = bytes(files.program_source.data), files.program.methods
+    plans = files.program.methods
     runs = [
         CapturedRun(_method(each, plans), tuple(map(as_value, flat_leaves(each.inputs))))
         for each in files.cases
     ]
-    data = _data_of(files)
-    results: list[Any] = []
-    if device.runner is None:
-        try:
-            results = device.run(program, runs, data)
-        except RunError as error:
-            results = [error] * (len(runs) == 1)
-    # One by one, so that a case that does not run leaves the others their verdict.
-    for run in runs[len(results) :]:
-        earlier = [each for each, result in zip(runs, results, strict=False) if isinstance(result, list)]
-        try:
-            results.append(device.run(program, [*earlier * (device.runner is None), run], data)[-1])
-        except RunError as error:
-            results.append(error)
+    with DeviceSession(device, files.program_source.data, _data_of(files)) as session:
+        results = _results(session, runs)
     is_default = (options.rtol, options.atol) == (DEFAULT_RTOL, DEFAULT_ATOL)
     steps = _grid_steps(files.cases, runs, results) if is_default else {}
     return [
@@ -62,6 +52,23 @@ def verified(files: Files, options: Options, device: Device) -> list[dict[str, A
         | _outcome(case, result, options, steps.get(run.method, {}))
         for case, run, result in zip(files.cases, runs, results, strict=True)
     ]
+
+
+def _results(session: DeviceSession, runs: Sequence[CapturedRun]) -> list[list[Any] | RunError]:
+    """A bundle expects the inputs that a method wrote to among its outputs."""
+    results: list[list[Any] | RunError] = []
+    if session.device.keeps_state and len(runs) > 1:
+        with contextlib.suppress(RunError):
+            return list(session.run(runs, with_mutated_inputs=True))
+    # One by one, so that a case that does not run leaves the others their verdict.
+    earlier: list[CapturedRun] = []
+    for run in runs:
+        try:
+            results.append(session.run([*earlier, run], with_mutated_inputs=True)[-1])
+            earlier += [run] if session.device.keeps_state else []
+        except RunError as error:
+            results.append(error)
+    return results
 
 
 def _data_of(files: Files) -> list[memoryview]:

@@ -6,8 +6,9 @@ import torch
 from torch import nn
 
 import inspector
-from inspector.device.isolation import RunError
-from inspector.device.runners import Device
+from inspector.device.choose import chosen_device
+from inspector.device.errors import RunError
+from inspector.device.session import DeviceSession
 from inspector.formats.captured_runs import CapturedRun
 from tests.support.lowering import subject
 
@@ -62,7 +63,9 @@ def test_the_commands_take_an_exported_program(command, tmp_path):
 
 def run_on(runner, timeout=60):
     twins = subject("twins")
-    return Device(runner, timeout).run(twins.lowered.program, [CapturedRun("forward", twins.inputs)])[0]
+    return DeviceSession(chosen_device(runner, timeout), twins.lowered.program).run(
+        [CapturedRun("forward", twins.inputs)]
+    )[0]
 
 
 def test_a_command_gets_raw_inputs_and_returns_raw_outputs():

@@ -10,8 +10,11 @@ import torch
 from torch import nn
 
 import inspector
-from inspector.device import host
-from inspector.device.isolation import RunError, WorkerError, isolated
+from inspector.device import layouts, session
+from inspector.device.errors import RunError
+from inspector.device.host import Host
+from inspector.device.interface import ProgramFiles
+from inspector.device.isolation import WorkerError, isolated
 from inspector.formats.captured_runs import CapturedRun
 from inspector.formats.etdump import read_dump
 from inspector.formats.source import open_source
@@ -19,6 +22,7 @@ from inspector.inputs.values import flat_leaves
 from inspector.lowering.prepare import prepare
 from tests.support import models
 from tests.support.lowering import BACKENDS, Subject, subject
+from tests.support.tracing import trace
 
 
 class Decoder(models.Cache):
@@ -119,9 +123,7 @@ def test_what_cannot_be_captured_is_explained(options, message):
 def test_a_rebuilt_dump_says_what_the_tracer_says(monkeypatch, name, backend):
     def logged():
         lowered = subject(name, backend)
-        traced = host.trace(
-            lowered.lowered.program, [CapturedRun("forward", flat_leaves(lowered.inputs))] * 2
-        )
+        traced = trace(lowered.lowered.program, [CapturedRun("forward", flat_leaves(lowered.inputs))] * 2)
         events = [event for run in read_dump(open_source(traced.dump)).runs for event in run.debug_events]
         start = events[0].values[0].offset
         return [
@@ -138,7 +140,7 @@ def test_a_rebuilt_dump_says_what_the_tracer_says(monkeypatch, name, backend):
         ]
 
     real = logged()
-    monkeypatch.setattr(host, "tracer_cannot_describe", lambda plan: True)
+    monkeypatch.setattr(session, "tracer_cannot_describe", lambda plan: True)
     assert logged() == real
 
 
@@ -214,11 +216,12 @@ def test_a_bare_script_lowers_a_partly_delegated_int8_model_and_prints_only_its_
 
 
 def test_our_own_bug_in_the_worker_is_no_refusal_and_keeps_its_traceback():
-    with pytest.raises(WorkerError, match=r"(?s)host\.py.*in laid_out_for.*AttributeError"):
-        isolated(host.laid_out_for, None, [])
+    with pytest.raises(WorkerError, match=r"(?s)layouts\.py.*in laid_out_for.*AttributeError"):
+        isolated(layouts.laid_out_for, None, [])
 
 
-def test_a_file_that_the_worker_cannot_read_is_no_refusal():
+def test_a_file_that_the_worker_cannot_read_is_no_refusal(tmp_path):
+    (tmp_path / "model.pte").write_bytes(b"no program")
     with pytest.raises(inspector.InspectorError, match="is not a") as caught:
-        isolated(host.trace, b"no program", [])
+        Host().execute(ProgramFiles(tmp_path / "model.pte"), [])
     assert not isinstance(caught.value, RunError)

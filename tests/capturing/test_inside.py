@@ -2,20 +2,21 @@
 
 import dataclasses
 import shlex
-import shutil
 
 import pytest
 import torch
 
 import inspector
 from inspector.capturing import capture as capturing
-from inspector.device.host import trace
+from inspector.device.host import Host
+from inspector.device.session import DeviceSession
 from inspector.formats.captured_runs import CapturedRun
 from inspector.formats.etrecord import Record
 from inspector.formats.source import open_source
 from inspector.lowering.inside import expose
 from inspector.lowering.lower import Lowered
 from inspector.lowering.quantize import NamedQuantizer, resolved
+from tests.support.tracing import trace
 from tests.support.vendor_models import Block, Cnn, example, healthy_and_faulty
 
 
@@ -89,17 +90,17 @@ def test_files_for_a_device_open_with_the_dump_that_it_writes(tmp_path):
     raw = torch.frombuffer(bytearray((tmp_path / "input_0.bin").read_bytes()), dtype=torch.float32)
     traced = trace(tmp_path / "model.pte", [CapturedRun("forward", (raw.reshape(inputs[0].shape),))])
     (tmp_path / "phone.etdp").write_bytes(traced.dump)
-    (tmp_path / "phone.bin").write_bytes(traced.debug_buffer)
+    (tmp_path / "phone.bin").write_bytes(traced.debug_buffer.read_bytes())
     diff = inspector.load(tmp_path).diff()
     assert diff.verdict == "match"
     assert {"query", "key", "value", "middle"} <= set(diff.table.module)
 
 
 @pytest.mark.slow
-def test_a_debug_buffer_that_is_too_small_is_enlarged(int8, tmp_path):
-    program = shutil.copy(int8[0] / "healthy" / "model.pte", tmp_path)
-    runs = [CapturedRun("forward", example(Cnn)[1])]
-    traced = capturing._traced(tmp_path / program, runs, None, 128, tmp_path / "run.bin", 300)
+def test_a_debug_buffer_that_is_too_small_is_enlarged(int8, monkeypatch):
+    monkeypatch.setattr(DeviceSession, "_buffer_size", lambda self, runs: 128)
+    session = DeviceSession(Host(), int8[0] / "healthy" / "model.pte")
+    traced = session.trace([CapturedRun("forward", example(Cnn)[1])])
     record = int8[0] / "healthy" / "model.etrecord"
     assert (
         inspector.load(record, dump=traced.dump, debug_buffer=traced.debug_buffer).diff().verdict == "match"

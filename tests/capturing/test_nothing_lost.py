@@ -12,6 +12,7 @@ import inspector
 from inspector.device import host
 from inspector.storage.own_folder import OwnFolder
 from tests.support.faulty_passes import WrongActivation
+from tests.support.tracing import InProcess
 
 DOCUMENT = {"format": "etinspect.test"}
 
@@ -62,4 +63,4 @@ def test_a_runtime_that_writes_no_dump_is_said_to_have_no_tracer(monkeypatch):
     silent = SimpleNamespace(load_method=lambda name: None, write_etdump_result_to_file=lambda *paths: None)
     monkeypatch.setattr(host, "_load", lambda *arguments, **options: silent)
     with pytest.raises(inspector.InspectorError, match=r"no event tracer.*Windows"):
-        host.execute(b"", [], 0)
+        InProcess().record(None, [])

@@ -103,8 +103,8 @@ def test_an_unrelated_binary_does_not_stand_in_for_a_missing_buffer(folder):
 
 
 def test_executorch_objects_load_directly(tmp_path):
-    from inspector.device.host import trace
     from inspector.formats.captured_runs import CapturedRun
+    from tests.support.tracing import trace
 
     model, x = torch.nn.Linear(3, 2).requires_grad_(False), torch.randn(1, 3)
     exported = torch.export.export(model, (torch.zeros(1, 3),))

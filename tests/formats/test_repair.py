@@ -9,17 +9,17 @@ import torch
 from torch import nn
 
 import inspector
-from inspector.device.host import execute
 from inspector.formats.captured_runs import CapturedRun
 from inspector.formats.etdump import UndescribedTensorError, read_dump
 from inspector.formats.source import open_source
 from tests.support.lowering import lower_model
+from tests.support.tracing import unrepaired_trace
 
 
 def on_a_device(subject, runs, program=None):
     """The files that a user has: the runtime's own dump, with no repair by `capture`."""
     program = program or subject.lowered.program
-    traced = execute(program, [CapturedRun("forward", each) for each in runs], 2**15)
+    traced = unrepaired_trace(program, [CapturedRun("forward", each) for each in runs], 2**15)
     with pytest.raises(UndescribedTensorError):
         read_dump(open_source(traced.dump))
     files = {"record": subject.lowered.record, "dump": traced.dump, "debug_buffer": traced.debug_buffer}

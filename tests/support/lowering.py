@@ -9,12 +9,12 @@ from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPar
 
 import inspector
 from inspector.capturing.capture import write_capture
-from inspector.device.host import trace
 from inspector.formats.captured_runs import CapturedRun
 from inspector.inputs.values import flat_leaves
 from inspector.lowering.lower import export_methods, lower
 from tests.support import models
 from tests.support.sharing import made_once
+from tests.support.tracing import trace
 
 BACKENDS = ("portable", "xnnpack")
 

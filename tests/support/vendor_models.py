@@ -9,6 +9,7 @@ from torch import nn
 
 import inspector
 from inspector.capturing.capture import run_and_write, runs_of
+from inspector.device.host import Host
 from inspector.lowering.inside import expose
 from inspector.lowering.lower import Lowering, recorded
 from inspector.lowering.prepare import prepare, split_options
@@ -87,4 +88,6 @@ def healthy_and_faulty(kind, folder, **options):
         lowered = recorded(lowering(programs), programs, None, prepared.float_programs)
     runs = runs_of(prepared, lowered.program)
     both = {"healthy": lowered, "faulty": dataclasses.replace(lowered, program=faulty.buffer)}
-    return [inspector.load(*run_and_write(folder / name, each, runs, 0)) for name, each in both.items()]
+    return [
+        inspector.load(*run_and_write(folder / name, each, runs, Host(), 0)) for name, each in both.items()
+    ]

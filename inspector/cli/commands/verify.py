@@ -37,12 +37,12 @@ def verify(files: tuple[str, ...], **given: Any) -> None:
 
     This runs the program, so pass only one that you trust.
     """
-    from inspector.device.runners import Device
+    from inspector.device.choose import chosen_device
     from inspector.verification.verify import verified
 
     import_modules(given["modules"])
     options = Options(**{name: given[name] for name in ("rtol", "atol") if given[name] is not None})
-    rows = verified(files_of(load(*files)), options, Device(given["runner"], given["timeout"]))
+    rows = verified(files_of(load(*files)), options, chosen_device(given["runner"], given["timeout"]))
     statuses = [row["status"] for row in rows]
     verdict = "diverged" if "fail" in statuses else "inconclusive" if "unchecked" in statuses else "match"
 

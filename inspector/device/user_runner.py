@@ -1,4 +1,4 @@
-"""Where a program runs: the host runtime, the user's function, or the user's command."""
+"""A device that the user drives, with a function or a command that runs one call."""
 
 from __future__ import annotations
 
@@ -10,15 +10,16 @@ import shlex
 import signal
 import subprocess
 import tempfile
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from inspector.device.host import laid_out_for, raw_input_files, run_program, write_data_file
-from inspector.device.isolation import RunError, how_it_ended, isolated, last_words, start_worker
+from inspector.device.errors import DeviceError, RunError, how_it_ended, last_words
+from inspector.device.interface import DEFAULT_TIMEOUT, Device, Outputs, ProgramFiles
+from inspector.device.layouts import raw_input_files
 from inspector.errors import InspectorError, summary
 from inspector.formats.captured_runs import CapturedRun
 from inspector.formats.debug_buffer import stored_in
@@ -37,36 +38,24 @@ Runner = Callable[[Path, str, list[Any]], Any] | str | Sequence[str]
 _FATAL_SIGNALS = (4, 6, 7, 8, 9, 11)
 
 
-@dataclass(frozen=True)
-class Device:
-    runner: Runner | None
-    timeout: float
+@dataclass
+class UserRunner(Device):
+    runner: Runner
+    timeout: float = DEFAULT_TIMEOUT
+    name: str = "The runner"
+    keeps_state = False
 
-    def start(self) -> None:
-        if self.runner is None:
-            start_worker()
-
-    def run(
-        self, content: bytes, runs: Sequence[CapturedRun], data: Collection[bytes | memoryview] = ()
-    ) -> list[list[Any]]:
-        """Each run's outputs. Only on the host do the runs share one loaded program, and so its buffers.
-
-        `data` is the program's `.ptd`, which is put beside it.
-        """
-        plans = read_program(open_source(content)).methods
-        if lost := [run.method for run in runs if run.method not in plans]:
-            raise InspectorError(f"The program has no method {lost[0]!r}. It has: {', '.join(plans)}.")
-        runs = [CapturedRun(run.method, laid_out_for(plans[run.method], run.inputs)) for run in runs]
-        with tempfile.TemporaryDirectory(prefix="etinspect-") as folder:
-            program = Path(folder, "model.pte")
-            program.write_bytes(content)
-            data_file = write_data_file(Path(folder), data)
-            if self.runner is None:
-                return isolated(run_program, program, runs, data_file, timeout=self.timeout)
-            if callable(self.runner):
-                return [_call(self.runner, program, run) for run in runs]
-            words = _words(self.runner)
-            return [_run_command(words, program, plans[run.method], run, self.timeout) for run in runs]
+    def execute(self, files: ProgramFiles, runs: Sequence[CapturedRun]) -> list[Outputs]:
+        if callable(self.runner):
+            return [_call(self.runner, files.program, run) for run in runs]
+        words, plans = _words(self.runner), read_program(open_source(files.program)).methods
+        results = []
+        for run in runs:
+            with tempfile.TemporaryDirectory(prefix="etinspect-") as scratch:
+                results.append(
+                    _run_command(words, files, Path(scratch), plans[run.method], run, self.timeout)
+                )
+        return results
 
 
 def _call(function: Callable[..., Any], program: Path, run: CapturedRun) -> list[Any]:
@@ -94,9 +83,8 @@ def _words(command: str | Sequence[str]) -> list[str]:
 
 
 def _run_command(
-    words: Sequence[str], program: Path, plan: Plan, run: CapturedRun, timeout: float
+    words: Sequence[str], files: ProgramFiles, scratch: Path, plan: Plan, run: CapturedRun, timeout: float
 ) -> list[Any]:
-    scratch = Path(tempfile.mkdtemp(dir=program.parent))
     inputs, outputs, log = scratch / "inputs", scratch / "outputs", scratch / "log"
     inputs.mkdir()
     outputs.mkdir()
@@ -104,8 +92,8 @@ def _run_command(
     raw = {inputs / name: content for name, content in raw_input_files(run.inputs).items()}
     for path, content in raw.items():
         path.write_bytes(content)
-    fields = {"program": program, "inputs": inputs, "outputs": outputs, "method": run.method}
-    fields["data"] = program.with_suffix(".ptd")
+    fields = {"program": files.program, "inputs": inputs, "outputs": outputs, "method": run.method}
+    fields["data"] = files.data or files.program.with_suffix(".ptd")
     fields["input_files"] = ",".join(map(str, raw))
     filled = [re.sub(r"\{(\w+)\}", lambda found: str(fields.get(found[1], found[0])), word) for word in words]
     status = _wait_for(filled, log, timeout)
@@ -131,7 +119,7 @@ def _wait_for(words: Sequence[str], log: Path, timeout: float) -> int:
                 words, stdin=subprocess.DEVNULL, stdout=stream, stderr=stream, start_new_session=True
             )
     except OSError as error:
-        raise InspectorError(
+        raise DeviceError(
             f"{words[0]} cannot be run: {error.strerror}. Check the runner's command."
         ) from None
     try:

@@ -1,0 +1,46 @@
+"""How a run fails. Only this folder reads the runtime's messages."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import signal
+
+from inspector.errors import InspectorError
+
+_CHATTER = re.compile(
+    r"cpuinfo|threadpool|Failed to load .*\.so|Warning|warn\(|InternalConsistency|type id|supported in ETDump"
+)
+
+
+class DeviceError(InspectorError):
+    """The device cannot be reached or used. This says nothing about the program, so it is never a verdict."""
+
+
+class RunError(InspectorError):
+    """A program did not run. `kind` is "run error", "crash" or "hang"."""
+
+    def __init__(self, kind: str, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+    @property
+    def operator(self) -> str:
+        """The operator that the runtime's log blames, or an empty string."""
+        return "".join(re.findall(r"in operator (\S+)", str(self))[:1])
+
+    @property
+    def is_out_of_room(self) -> bool:
+        """Whether the run aborted because its debug buffer was too small."""
+        return "Ran out of space" in str(self)
+
+
+def how_it_ended(status: int) -> str:
+    with contextlib.suppress(ValueError):
+        return signal.Signals(-status).name
+    return f"exit status {status}"
+
+
+def last_words(log: str, count: int = 8) -> str:
+    lines = [line.strip() for line in log.splitlines() if line.strip() and not _CHATTER.search(line)]
+    return "".join(f"\n  {line[:400]}" for line in list(dict.fromkeys(lines))[-count:])
