@@ -42,6 +42,7 @@ def capture(
     inside: bool | str | Sequence[str] = False,
     run: bool = True,
     timing_runs: int = TIMING_RUNS,
+    device: str | None = None,
     timeout: float = DEFAULT_TIMEOUT,
 ) -> Run:
     """Exports, lowers and saves a copy of the model, traces the saved program, and loads all the files.
@@ -54,6 +55,7 @@ def capture(
     inside: also log the values inside partitions: all, or those of the nodes that match these patterns.
     run: `False` only writes the record, the program and the inputs, for a device to run.
     generate: after the inputs, this many steps that each feed back the device's best token.
+    device: where the program runs: "host", "qemu:CPU", "ssh://[user@]host[:port]", "adb" or "adb:SERIAL".
 
     docs/capture.md has the other options.
     """
@@ -73,7 +75,7 @@ def capture(
     }
     request = Request(out, extra_graphs, generate, inside, run, timing_runs)
     return load(
-        *captured_files(model_or_files(model), inputs, options, request, chosen_device(timeout=timeout))
+        *captured_files(model_or_files(model), inputs, options, request, chosen_device(None, timeout, device))
     )
 
 

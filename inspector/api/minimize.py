@@ -48,6 +48,7 @@ def minimize(
     tolerance: Tolerance | None = None,
     precision: str | None = None,
     runner: Runner | None = None,
+    device: str | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     on_failure: Callable[[Subgraph], Any] | None = None,
     **options: Any,
@@ -58,6 +59,7 @@ def minimize(
     inputs: as for `capture`. The runs are searched in order, up to the first that fails.
     out: the folder for the reproduction.
     find_all: go on after the first culprit.
+    device: where the program runs: "host", "qemu:CPU", "ssh://[user@]host[:port]", "adb" or "adb:SERIAL".
     options: `partitioner`, `lower`, `quantizer` and the others of `capture` for export and lowering.
 
     docs/minimizer.md has the rest. An interrupt returns the best so far.
@@ -70,7 +72,9 @@ def minimize(
     if out is not None:
         reproduction_folder(out)
     result = Minimized(
-        search_view(minimized(_opened(model), inputs, options, settings, chosen_device(runner, timeout)))
+        search_view(
+            minimized(_opened(model), inputs, options, settings, chosen_device(runner, timeout, device))
+        )
     )
     if out is not None:
         result.save(out)

@@ -50,7 +50,7 @@ class Sweep(ResultWithJson[SweepResult]):
 
     @property
     def complete(self) -> bool:
-        """False after an interrupt, or when the executor broke. The tables then hold what was done."""
+        """False where the sweep stopped early. `notes` says why, and the tables hold what was done."""
         return self._view.subject.stop is None
 
     @property
@@ -58,7 +58,10 @@ class Sweep(ResultWithJson[SweepResult]):
         return list(map(self._view.audience("python").sentence, sweep_notes(self._view.subject)))
 
     def worst(self, out: str | os.PathLike[str] | None = None) -> Run:
-        """Traces the sample that lost most, on this machine's runtime. `out` is a folder to keep it in."""
+        """Traces the sample that lost most, on the sweep's device. `out` is a folder to keep it in.
+
+        A `runner=` cannot trace, so after a sweep with one, this machine's runtime does.
+        """
         return self._trace(out)
 
 
@@ -72,6 +75,7 @@ def sweep(
     method: str | None = None,
     runner: Runner | None = None,
     operators: Mapping[str, Callable[..., Any]] | None = None,
+    device: str | None = None,
     timeout: float = DEFAULT_TIMEOUT,
 ) -> Sweep:
     """Scores a data set at every stage, from the float model to the device. This runs the program.
@@ -81,21 +85,22 @@ def sweep(
     metric: `(output, float_output) -> number`, by default the relative error. With `labeled=True` each
         sample is `(inputs, label)`, and it is `(output, label) -> number`, by default the accuracy.
     executor: a `concurrent.futures.Executor`, such as Dask's `client.get_executor()`.
+    device: where the program runs: "host", "qemu:CPU", "ssh://[user@]host[:port]", "adb" or "adb:SERIAL".
     runner: a function or a command that runs the program on your device, in place of this machine.
     """
     run = run if isinstance(run, Run) else load(run)
     session = view_of(run).subject
     chosen = method_named({name: session.methods[name] for name in session.record.methods}, method)
-    device = chosen_device(runner, timeout)
-    result, worst = swept(session.files, chosen, samples, metric, labeled, executor, device, operators or {})
+    target = chosen_device(runner, timeout, device)
+    result, worst = swept(session.files, chosen, samples, metric, labeled, executor, target, operators or {})
     session.latest_sweep = result
-    trace = partial(_trace, run, chosen.name, worst, timeout)
+    trace = partial(_trace, run, chosen.name, worst, device, timeout)
     return Sweep(replace(sweep_view(result), methods=session.methods), trace)
 
 
-def _trace(run: Run, method: str, sample: Sample | None, timeout: float, out: Any) -> Run:
+def _trace(run: Run, method: str, sample: Sample | None, device: str | None, timeout: float, out: Any) -> Run:
     if sample is None:
         raise InspectorError(
             "No sample ran through every stage, so none is the worst. See the table's errors."
         )
-    return capture(run, [(method, sample.inputs)], out=out, timing_runs=0, timeout=timeout)
+    return capture(run, [(method, sample.inputs)], out=out, timing_runs=0, device=device, timeout=timeout)

@@ -21,11 +21,14 @@ def verify(
     rtol: float = DEFAULT_RTOL,
     atol: float = DEFAULT_ATOL,
     runner: Runner | None = None,
+    device: str | None = None,
     timeout: float = DEFAULT_TIMEOUT,
 ) -> pd.DataFrame:
     """Runs every test case of a `.bpte`, or of a folder that `bundle` wrote, and compares its outputs.
 
     A row's `status` is "pass", "fail", or "unchecked" where the case expects nothing or is too close to call.
     """
-    rows = verified(files_of(load(*files)), Options(rtol=rtol, atol=atol), chosen_device(runner, timeout))
+    rows = verified(
+        files_of(load(*files)), Options(rtol=rtol, atol=atol), chosen_device(runner, timeout, device)
+    )
     return data_frame(COLUMNS, rows, integers=["mismatched"])

@@ -55,6 +55,11 @@ timeout_option = click.option(
     metavar="S",
     help="When a run counts as hung.",
 )
+device_option = click.option(
+    "--device",
+    metavar="DEVICE",
+    help="Where the program runs: host (the default), qemu:CPU, ssh://[USER@]HOST[:PORT], adb or adb:SERIAL.",
+)
 runner_option = click.option(
     "--run",
     "runner",

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from inspector.capturing.capture import check_folder, generated, run_and_write
-from inspector.device.host import Host
+from inspector.device.interface import Device
 from inspector.formats.captured_runs import CapturedRun
 from inspector.lowering.lower import export_methods, lower
 from inspector.lowering.quiet import quietly
@@ -102,12 +102,11 @@ def trained() -> tuple[Decoder, tuple[Tensor, Tensor]]:
     return model.eval().requires_grad_(False), (tokens[:, :PROMPT].clone(), torch.arange(PROMPT))
 
 
-def write_language_demo(out: Path) -> Path:
+def write_language_demo(out: Path, device: Device) -> Path:
     """Returns the tokenizer's file."""
     from tokenizers import Tokenizer, models
 
     check_folder(out)
-    device = Host()
     device.start()
     with quietly():
         model, prompt = trained()

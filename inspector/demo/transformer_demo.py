@@ -9,7 +9,7 @@ import torch
 
 from inspector.capturing.capture import check_folder, run_and_write
 from inspector.demo.demo_model import LENGTH, VOCABULARY, Transformer
-from inspector.device.host import Host
+from inspector.device.interface import Device
 from inspector.formats.captured_runs import CapturedRun
 from inspector.lowering.lower import Lowered, export_methods, lower
 from inspector.lowering.quiet import quietly
@@ -18,14 +18,13 @@ FAULTY_WEIGHT, FACTOR = "blocks.1.up.weight", 1.01
 FAULT = f"Planted fault: in the program that ran, {FAULTY_WEIGHT} is {FACTOR} times what the record holds."
 
 
-def write_demo(out: Path) -> None:
+def write_demo(out: Path, device: Device) -> None:
     with torch.random.fork_rng():
         torch.manual_seed(0)
         model, inputs = Transformer().eval(), (torch.randint(VOCABULARY, (LENGTH,)),)
     faulty = copy.deepcopy(model)
     faulty.get_parameter(FAULTY_WEIGHT).data.mul_(FACTOR)
     check_folder(out)
-    device = Host()
     device.start()
     runs = [CapturedRun("forward", inputs)]
     with quietly():

@@ -143,6 +143,8 @@ def isolated(function: Callable[..., T], *arguments: Any, timeout: float = DEFAU
     _log.debug("%s raised in the worker:\n%s", function.__name__, traceback)
     if outcome is Outcome.RUNTIME_REFUSED:
         raise RunError("run error", f"The runtime refused the program: {message}{last_lines}")
+    if outcome is Outcome.UNUSABLE_DEVICE:
+        raise DeviceError(message)
     if outcome is Outcome.UNUSABLE_INPUT:
         raise InspectorError(message)
     raise WorkerError(f"This is a bug in etinspect, not in the model or the runtime.\n{traceback}")

@@ -63,6 +63,10 @@ def _call(function: Callable[..., Any], program: Path, run: CapturedRun) -> list
         outputs = function(program, run.method, list(run.inputs))
     except (TimeoutError, subprocess.TimeoutExpired) as error:
         raise RunError("hang", summary(error)) from error
+    except ConnectionError as error:
+        raise DeviceError(
+            f"The runner lost its device. Connect it and try again. {summary(error)}"
+        ) from error
     except Exception as error:
         raise RunError("run error", summary(error)) from error
     return [as_value(each) for each in flat_leaves(outputs)]

@@ -13,6 +13,7 @@ from enum import Enum, auto
 from importlib import import_module
 from typing import Any
 
+from inspector.device.errors import DeviceError
 from inspector.errors import InspectorError
 
 # A worker that hangs ends itself this long after its parent should have ended it.
@@ -25,6 +26,7 @@ class Outcome(Enum):
 
     RETURNED = auto()
     RUNTIME_REFUSED = auto()
+    UNUSABLE_DEVICE = auto()
     UNUSABLE_INPUT = auto()
     OUR_BUG = auto()
 
@@ -73,6 +75,8 @@ def _answer(request: bytes) -> bytes:
 
 
 def _outcome_of(error: Exception) -> Outcome:
+    if isinstance(error, DeviceError):
+        return Outcome.UNUSABLE_DEVICE
     if isinstance(error, InspectorError):
         return Outcome.UNUSABLE_INPUT
     modules = {frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__)}

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from inspector.device.errors import DeviceError
 from inspector.device.interface import Device
 from inspector.device.session import DeviceSession
 from inspector.errors import InspectorError, summary
@@ -79,6 +80,8 @@ class Scorer:
                 outputs[stage] = run(sample.inputs)
                 if self._job.labeled or first in outputs:
                     scores[stage] = self._metric(outputs[stage], outputs.get(first, []), sample.label)
+            except DeviceError:
+                raise
             except Exception as error:  # The user's metric and runner may raise anything.
                 reason = str(error) if isinstance(error, InspectorError) else summary(error)
                 failures.append(remark("stage_failed", stage=stage, reason=Quoted(reason)))

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import BrokenExecutor, Executor
 from typing import Any
 
+from inspector.device.errors import DeviceError
 from inspector.device.host import Host
 from inspector.device.interface import Device
 from inspector.errors import InspectorError
@@ -46,7 +47,7 @@ def swept(
         )
     record, program = files.required_record, files.program_source
     if not isinstance(device, Host) and program is None:
-        raise InspectorError(f"There is no program beside {record.name} for the runner. Add the .pte.")
+        raise InspectorError(f"There is no program beside {record.name} for the device to run. Add the .pte.")
     stream = Samples(samples, chosen.program, labeled)
     data = tuple(each.source.data for each in files.data_files)
     content = None if program is None else program.data
@@ -80,6 +81,10 @@ class _Tally:
             if not any(row.scores for row in self._rows):
                 raise
             stop = warning("sweep_interrupted", done=len(self._rows))
+        except DeviceError as error:
+            if not any(row.scores for row in self._rows):
+                raise
+            stop = warning("sweep_lost_device", done=len(self._rows), reason=Quoted(str(error)))
         except BrokenExecutor as error:
             stop = warning("executor_broke", done=len(self._rows), reason=Quoted(str(error)))
         if not self._rows:

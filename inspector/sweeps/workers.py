@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Executor, Future, wait
 
+from inspector.device.errors import DeviceError
 from inspector.errors import summary
 from inspector.findings import Quoted, remark
 from inspector.sweeps import held_jobs
@@ -46,6 +47,8 @@ def scored_on(executor: Executor, job: Job, samples: Iterable[Sample]) -> Scored
                 result = future.result()
             except (BrokenExecutor, CancelledError) as error:
                 raise BrokenExecutor(summary(error)) from error
+            except DeviceError:
+                raise
             except Exception as error:  # Such as Dask's, for a sample that killed several workers.
                 failure = remark("worker_failed", reason=Quoted(summary(error)))
                 result = SampleResult(sample.index, sample.name, {}, failure=failure)

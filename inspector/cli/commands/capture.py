@@ -12,6 +12,7 @@ from inspector.cli.model_options import (
     FOLDER,
     TRUST,
     by_method,
+    device_option,
     load_model,
     lowering_keywords,
     lowering_options,
@@ -42,11 +43,12 @@ from inspector.cli.output import deliver
 @click.option(
     "--no-run", is_flag=True, help="Only write the record, the program and the inputs, for a device."
 )
+@device_option
 @timeout_option
 def capture(
     models: tuple[str, ...], out: Path, timeout: float, generate: int, no_run: bool, **given: Any
 ) -> None:
-    """Lower an exported program, trace it on this machine, and compare.
+    """Lower an exported program, trace it on this machine or a device, and compare.
 
     A .pte with its ETRecord, in place of the .pt2, is only run and traced. With --inside, the record's
     graph is lowered again.
@@ -56,6 +58,7 @@ def capture(
 
     keywords = lowering_keywords(given)
     keywords |= {"inside": given["inside_only"] or given["inside"], "run": not no_run}
+    keywords["device"] = given["device"]
     model: Any
     if all(is_offered_as_exported(by_method(each)[1]) for each in models):
         model, inputs = load_model(models, given["inputs"])

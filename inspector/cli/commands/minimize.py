@@ -12,7 +12,7 @@ from inspector.cli.output import HTML, deliver, output_options
 
 _AS_GIVEN = (
     *("out", "find_all", "strategy", "accumulate", "skip", "start", "end"),
-    *("tolerance", "precision", "runner", "timeout"),
+    *("tolerance", "precision", "device", "runner", "timeout"),
 )
 
 
@@ -38,6 +38,7 @@ _AS_GIVEN = (
 @click.option(
     "--precision", type=click.Choice(["float32", "float16", "bfloat16"]), help="What the backend computes in."
 )
+@model_options.device_option
 @model_options.runner_option
 @model_options.timeout_option
 @output_options(json="Write the culprits and the search as JSON.", html=HTML)

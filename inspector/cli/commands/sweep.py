@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from inspector.cli.model_options import FOLDER, named_object, runner_option, timeout_option
+from inspector.cli.model_options import FOLDER, device_option, named_object, runner_option, timeout_option
 from inspector.cli.options import import_modules, import_option
 from inspector.cli.output import HTML, deliver, output_options
 from inspector.errors import InspectorError
@@ -28,6 +28,7 @@ _INCOMPLETE = 2
 @click.option("--worst", type=FOLDER, metavar="DIR", help="Trace the worst sample into this folder.")
 @click.option("--scheduler", metavar="ADDRESS", help="Spread the samples over this Dask cluster.")
 @import_option
+@device_option
 @runner_option
 @timeout_option
 @output_options(json="Write the scores and all samples as JSON.", csv="Write all samples as CSV.", html=HTML)
@@ -45,7 +46,7 @@ def sweep(files: tuple[str, ...], **given: Any) -> None:
     run, metric = load(*files), given["metric"] and named_object(given["metric"])
     if given["worst"]:
         check_folder(given["worst"])
-    options = {name: given[name] for name in ("method", "runner", "timeout")}
+    options = {name: given[name] for name in ("method", "device", "runner", "timeout")}
     with _executor(given["scheduler"]) as executor:
         result = run_sweep(run, given["samples"], metric, given["labeled"], executor, **options)
     view = view_of(result)

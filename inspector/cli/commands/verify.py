@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from inspector.api.load import files_of, load
-from inspector.cli.model_options import runner_option, timeout_option
+from inspector.cli.model_options import device_option, runner_option, timeout_option
 from inspector.cli.options import import_modules, import_option
 from inspector.cli.output import deliver, output_options
 from inspector.diff.options import Options
@@ -30,6 +30,7 @@ _COLUMNS = [
 @click.option("--atol", type=float, help="Absolute tolerance. Default: 1e-5.")
 @output_options(json="Write the verdict and each case as JSON.")
 @import_option
+@device_option
 @runner_option
 @timeout_option
 def verify(files: tuple[str, ...], **given: Any) -> None:
@@ -42,7 +43,8 @@ def verify(files: tuple[str, ...], **given: Any) -> None:
 
     import_modules(given["modules"])
     options = Options(**{name: given[name] for name in ("rtol", "atol") if given[name] is not None})
-    rows = verified(files_of(load(*files)), options, chosen_device(given["runner"], given["timeout"]))
+    device = chosen_device(given["runner"], given["timeout"], given["device"])
+    rows = verified(files_of(load(*files)), options, device)
     statuses = [row["status"] for row in rows]
     verdict = "diverged" if "fail" in statuses else "inconclusive" if "unchecked" in statuses else "match"
 

@@ -8,6 +8,7 @@ TEMPLATES = {
     "samples_failed": "Of {total:#sample}, {count:,} failed, and a stage's score leaves out those that it "
     "lacks. The first is sample {index}. {reason}",
     "sweep_interrupted": "The sweep was interrupted. These are the results of {done:#sample}",
+    "sweep_lost_device": "The device was lost after {done:#sample}, and the sweep stopped. {reason}",
     "executor_broke": "The executor stopped after {done:#sample}: {reason}",
     "sweep_without_device": "There is no program among the files, so the sweep ends at the last graph. Add "
     "the .pte to score the device too",

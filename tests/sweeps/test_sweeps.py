@@ -75,12 +75,28 @@ def test_a_runner_stands_for_the_device(subject):
 
     def runner(program, method, inputs):
         if inputs[0].equal(x[1:2]):
-            raise ConnectionError("the phone is gone")
+            raise RuntimeError("the kernel refused")
         return model(*inputs).detach() * 1.5
 
     table = inspector.sweep(folder, x[:3].split(1), runner=runner).table
     assert list(table.device[[0, 2]]) == pytest.approx([0.5, 0.5], abs=1e-5)
-    assert "the phone is gone" in table.error[1] and table.edge.notna().all()
+    assert "the kernel refused" in table.error[1] and table.edge.notna().all()
+
+
+@pytest.mark.parametrize("executor", [lambda: None, lambda: ThreadPoolExecutor(1)])
+def test_a_lost_device_stops_the_sweep_and_is_no_sample_s_failure(subject, executor):
+    folder, model, x, _ = subject
+
+    def runner(program, method, inputs):
+        if not inputs[0].equal(x[:1]):
+            raise ConnectionError("the phone is gone")
+        return model(*inputs).detach()
+
+    sweep = inspector.sweep(folder, x[:3].split(1), executor=executor(), runner=runner)
+    assert not sweep.complete and "the phone is gone" in sweep.notes[0]
+    assert len(sweep.table) == 1 and sweep.table.error.isna().all()
+    with pytest.raises(inspector.InspectorError, match=r"^The runner lost its device"):
+        inspector.sweep(folder, x[1:3].split(1), executor=executor(), runner=runner)
 
 
 def test_what_cannot_be_swept_is_refused_with_the_remedy(subject, tmp_path):
