@@ -1,4 +1,4 @@
-"""What a comparison found, as data. Only `views/wording` turns a finding into words."""
+"""What a comparison, a check or an error found, as data. Only `views/wording` turns a finding into words."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from enum import Enum, IntEnum
 from typing import Any
 
 MATCH, DIVERGED, INCONCLUSIVE = "match", "diverged", "inconclusive"
+FINDING_COLUMNS = ("code", "cause", "text", "rows", "aten_nodes", "names", "phase", "source", "remedy")
 
 
 class Cause(str, Enum):
@@ -19,6 +20,20 @@ class Cause(str, Enum):
     EXPORT = "export"
     QUANTIZATION = "quantization"
     FILES = "files"
+    # ExecuTorch or the backend cannot take this operator, or not with this dtype, shape or layout.
+    UNSUPPORTED = "unsupported"
+    # The runtime that ran lacks a kernel or a backend that exists.
+    BUILD = "build"
+
+
+class Phase(str, Enum):
+    """The steps from a model to a run, in order."""
+
+    EXPORT = "export"
+    QUANTIZE = "quantize"
+    LOWER = "lower"
+    LOAD = "load"
+    RUN = "run"
 
 
 class Severity(IntEnum):
@@ -59,6 +74,13 @@ class Quoted:
 
 
 @dataclass(frozen=True)
+class Message:
+    """Whole sentences of our own, which are shown as they are."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Finding:
     """`code` names a template in `views/wording`, and `data` fills it.
 
@@ -74,9 +96,26 @@ class Finding:
     aten_nodes: tuple[str, ...] = ()
     # The weights, inputs, buffers or files concerned.
     names: tuple[str | FilePath, ...] = ()
+    # The step at which the model fails, or would fail.
+    phase: Phase | None = None
+    # The user's line, as `file:line`.
+    source: str | None = None
+    # The code of a second template, which the same data fills. Two more data belong to a remedy:
+    # `lines`, the code that the user's script needs, and `tried`, which is 1 if it was tried and worked.
+    remedy: str | None = None
 
     def __getitem__(self, key: str) -> Any:
         return dict(self.data)[key]
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return dict(self.data).get(key, default)
+
+    def at(self, phase: Phase | None = None, source: str | None = None) -> Finding:
+        """The same finding, in this phase and at this line. What is not given stays."""
+        return replace(self, phase=phase or self.phase, source=source or self.source)
+
+    def with_remedy(self, code: str, /, **data: Any) -> Finding:
+        return replace(self.saying(**data), remedy=code)
 
     def saying(self, **data: Any) -> Finding:
         """The same finding with more data."""
@@ -106,7 +145,7 @@ def doubt(code: str, cause: Cause | None = None, /, **data: Any) -> Finding:
     return Finding(code, tuple(data.items()), Severity.DOUBT, cause)
 
 
-def fault(code: str, cause: Cause, /, **data: Any) -> Finding:
+def fault(code: str, cause: Cause | None, /, **data: Any) -> Finding:
     return Finding(code, tuple(data.items()), Severity.FAULT, cause)
 
 
@@ -120,11 +159,20 @@ def place(module: str | None, op: str | None, source: str | None) -> Finding:
     return remark("detailed_place" if details else "place", name=name, details=tuple(details))
 
 
+def source_of(datum: Any) -> str | None:
+    """A finding's own line, or else the first that its data name."""
+    if isinstance(datum, Finding):
+        return datum.source or source_of(tuple(value for _, value in datum.data))
+    if isinstance(datum, tuple):
+        return next(filter(None, map(source_of, datum)), None)
+    return datum.location if isinstance(datum, SourceLine) else None
+
+
 def ranked(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """The most important first. Those that say the same become one."""
-    merged: dict[tuple[str, Any], Finding] = {}
+    merged: dict[tuple[Any, ...], Finding] = {}
     for each in findings:
-        key = each.code, each.data
+        key = each.code, each.data, each.source
         merged[key] = merged.get(key, each).about(
             rows=each.rows, aten_nodes=each.aten_nodes, names=each.names
         )

@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from inspector.cli.privacy import error_text, may_show_tracebacks
 from inspector.errors import InspectorError
 from inspector.views.render.text import printable
 
@@ -32,10 +33,12 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        # Click takes the arguments out of the context as it invokes the command.
+        arguments = list(ctx.args)
         try:
             return super().invoke(ctx)
         except InspectorError as error:
-            click.echo(printable(error, keep_lines=True), err=True)
+            click.echo(printable(error_text(error, arguments), keep_lines=True), err=True)
             ctx.exit(_UNUSABLE_INPUT)
         except KeyboardInterrupt:
             # Click would exit with 1, which means `diverged`.
@@ -59,7 +62,14 @@ def main() -> None:
     gc.set_threshold(200_000)
     try:
         etinspect(prog_name="etinspect")
-    except Exception:
+    except Exception as error:
+        if may_show_tracebacks(sys.argv):
+            traceback.print_exc()
+        else:
+            click.echo(
+                f"etinspect failed with {type(error).__name__}. The traceback may hold paths and values: "
+                "run without --no-source and --no-tensors to see it.",
+                err=True,
+            )
         # Python would exit with 1, which means `diverged`.
-        traceback.print_exc()
         sys.exit(_UNUSABLE_INPUT)

@@ -7,6 +7,7 @@ import re
 import signal
 
 from inspector.errors import InspectorError
+from inspector.findings import Phase, Quoted, fault
 
 _CHATTER = re.compile(
     r"cpuinfo|threadpool|Failed to load .*\.so|Warning|warn\(|InternalConsistency|type id|supported in ETDump"
@@ -18,21 +19,23 @@ class DeviceError(InspectorError):
 
 
 class RunError(InspectorError):
-    """A program did not run. `kind` is "run error", "crash" or "hang"."""
+    """A program did not run. `kind` is "run error", "crash" or "hang". `log` is the runtime's output."""
 
-    def __init__(self, kind: str, message: str) -> None:
-        super().__init__(message)
-        self.kind = kind
+    def __init__(self, kind: str, message: str, log: str = "") -> None:
+        # The message quotes the runtime, which prints paths and the values of indices.
+        failed = fault("runtime_said", None, kind=kind, text=Quoted(message))
+        super().__init__(failed.at(Phase.RUN))
+        self.kind, self.message, self.log = kind, message, log
 
     @property
     def operator(self) -> str:
         """The operator that the runtime's log blames, or an empty string."""
-        return "".join(re.findall(r"in operator (\S+)", str(self))[:1])
+        return "".join(re.findall(r"in operator (\S+)", self.message)[:1])
 
     @property
     def is_out_of_room(self) -> bool:
         """Whether the run aborted because its debug buffer was too small."""
-        return "Ran out of space" in str(self)
+        return "Ran out of space" in self.message + self.log
 
 
 def how_it_ended(status: int) -> str:

@@ -20,6 +20,7 @@ from inspector.backends import backend_named, backend_of
 from inspector.backends.portable import PORTABLE
 from inspector.backends.record import Backend, EdgeOptions
 from inspector.errors import InspectorError
+from inspector.findings import Finding
 from inspector.formats.etrecord import CAPTURED_ATEN, TRANSFORMED
 from inspector.inputs.calls import Arguments
 from inspector.inputs.values import flat_leaves
@@ -38,6 +39,8 @@ class Lowered:
     # The `.ptd` files, by name, of a program whose weights live outside it.
     data: Mapping[str, Artifact] = field(default_factory=dict)
     reports: Mapping[str, bytes] = field(default_factory=dict)
+    # What lowering needed and the user's own script lacks, each with the line to add.
+    repairs: tuple[Finding, ...] = ()
 
 
 def export_methods(

@@ -16,10 +16,17 @@ from torch.utils import _pytree as pytree
 
 from inspector.device.generate import dynamic_length
 from inspector.errors import InspectorError, summary
+from inspector.findings import Cause, Finding, Phase, Quoted, fault
 from inspector.inputs.calls import Call
 from inspector.lowering.calls import calls_of, converted
 from inspector.lowering.lower import Lowering, export_methods
 from inspector.lowering.quantize import dynamic_sizes, quantize, resolved
+
+_PHASES = {
+    "Export": (Phase.EXPORT, Cause.EXPORT),
+    "Quantization": (Phase.QUANTIZE, Cause.QUANTIZATION),
+    "Lowering": (Phase.LOWER, None),
+}
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,8 @@ class Prepared:
     float_programs: dict[str, ExportedProgram]
     # Copies that neither export nor a quantizer has seen.
     untouched: dict[str, Any]
+    # What the copies needed and the user's own script lacks, each with the line to add.
+    repairs: tuple[Finding, ...] = ()
 
 
 @contextlib.contextmanager
@@ -42,7 +51,9 @@ def explained(step: str) -> Iterator[None]:
     except InspectorError:
         raise
     except Exception as error:
-        raise InspectorError(f"{step} failed with {summary(error)}") from error
+        phase, cause = _PHASES.get(step, (None, None))
+        failed = fault("step_failed", cause, step=step, text=Quoted(summary(error)))
+        raise InspectorError(failed.at(phase)) from error
 
 
 def split_options(caller: str, options: Mapping[str, Any]) -> tuple[dict[str, Any], Lowering]:

@@ -57,8 +57,7 @@ def outputs(command, arguments, kinds, folder):
     files = [part for kind in kinds for part in (f"--{kind}", folder / kind)]
     done = command(*arguments, *files)
     texts = {kind: readable_text((folder / kind).read_text("utf-8")) for kind in kinds}
-    # An error that ends a command names the file to the one who ran it.
-    return texts | {"terminal": done.output if done.stdout else ""}
+    return texts | {"terminal": done.output}
 
 
 def keys_of(document):
@@ -99,6 +98,26 @@ def test_nothing_that_is_left_out_remains(home, command, tmp_path, line, kinds, 
         assert keys_of(json.loads(sent["json"])) == keys_of(json.loads(whole["json"]))
     if "csv" in sent:
         assert sent["csv"].splitlines()[0] == whole["csv"].splitlines()[0]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "diff|~/SECRET absent folder",
+        "diff|~/healthy|~/wrong",
+        "profile|~/SECRET net.py",
+        "nodes|~/healthy/model.pte",
+        "verify|~/healthy",
+        "stages|~/healthy|--inputs|~/SECRET net.py",
+        "minimize|~/SECRET absent.pt2",
+    ],
+)
+def test_an_error_leaves_out_as_much_as_a_result(home, command, line):
+    arguments = [part.replace("~", str(home)) for part in line.split("|")]
+    whole, sent = command(*arguments), command(*arguments, *HIDE)
+    assert (whole.exit_code, sent.exit_code) == (2, 2)
+    assert "SECRET" in whole.stderr
+    assert "SECRET" not in sent.output and "[hidden]" in sent.stderr
 
 
 def wrong_tanh(graph_module):

@@ -17,13 +17,13 @@ import math
 import pkgutil
 import string
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module
 from pathlib import PureWindowsPath
 from typing import Any, Literal
 
-from inspector.findings import FilePath, Finding, Quoted, SourceLine, Value
+from inspector.findings import FilePath, Finding, Message, Quoted, SourceLine, Value, remark, source_of
 
 HIDDEN = "[hidden]"
 _LISTED = 3
@@ -63,7 +63,46 @@ class Wording(string.Formatter):
         return self.vformat(templates()[finding.code], (), {"subject": "The device", **dict(finding.data)})
 
     def sentence(self, finding: Finding) -> str:
+        """What was found, then its line and its remedy where it has them."""
+        parts = [self.statement(finding)]
+        if finding.source and self.source:
+            parts.append(self.statement(remark("at_line", line=SourceLine(finding.source))))
+        return " ".join(filter(None, [*parts, self.remedy(finding)]))
+
+    def with_code(self, finding: Finding) -> str:
+        """The sentence, and below it the lines of code that its remedy asks for."""
+        return "\n    ".join([self.sentence(finding), *finding.get("lines", ())])
+
+    def remedy(self, finding: Finding) -> str | None:
+        if finding.remedy is None:
+            return None
+        advice = self.statement(replace(finding, code=finding.remedy))
+        return f"{advice} {self.statement(remark('remedy_worked'))}" if finding.get("tried") else advice
+
+    def cite(self, location: str | None) -> str | None:
+        """A `file:line` as this reader may see it."""
+        return location if self.source else None
+
+    def fields(self, finding: Finding) -> dict[str, Any]:
+        """The finding as a row of a `findings` table, and of the JSON outputs."""
+        remedy = self.remedy(finding)
+        return {
+            "code": finding.code,
+            "cause": finding.cause and finding.cause.value,
+            "text": self.statement(finding),
+            "rows": list(finding.rows),
+            "aten_nodes": list(finding.aten_nodes),
+            "names": [self.format_field(name, "") for name in finding.names],
+            "phase": finding.phase and finding.phase.value,
+            "source": self.cite(source_of(finding)),
+            "remedy": remedy and "\n".join([remedy, *finding.get("lines", ())]),
+        }
+
+    def statement(self, finding: Finding) -> str:
+        """Only what was found."""
         text = self.clause(finding).rstrip()
+        if isinstance(finding.get("text"), Message):
+            return text
         if self._starts_with_word(finding):
             text = text[0].upper() + text[1:]
         return text if text.endswith(".") else text + "."
@@ -94,6 +133,8 @@ class Wording(string.Formatter):
                 return HIDDEN if not self.source else text if self.folders else PureWindowsPath(text).name
             case str():
                 return value
+            case Message(text):
+                return text
             case Quoted(text):
                 return text if self.source and self.values else HIDDEN
             case tuple() if format_spec == ".":
