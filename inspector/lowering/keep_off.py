@@ -13,6 +13,7 @@ from torch.export import ExportedProgram
 
 from inspector.errors import InspectorError
 from inspector.lowering.lower import Lowering
+from inspector.lowering.places import operators_in
 from inspector.lowering.quiet import quietly
 from inspector.lowering.rebuild import root_name
 
@@ -42,14 +43,8 @@ def check_kept_off(partitioner: Any, programs: Collection[ExportedProgram]) -> N
         partitioner.unseen.clear()
 
 
-def _operators_in(program: ExportedProgram) -> Iterator[fx.Node]:
-    """Also those inside control flow."""
-    graphs = (each.graph for each in program.graph_module.modules() if isinstance(each, fx.GraphModule))
-    return (node for graph in graphs for node in graph.nodes if node.op == "call_function")
-
-
 def _names_in(program: ExportedProgram) -> set[str]:
-    return set(map(root_name, _operators_in(program)))
+    return set(map(root_name, operators_in(program)))
 
 
 def _no_such_nodes(unknown: Collection[str], known: Collection[str], where: str) -> str:
@@ -115,7 +110,7 @@ class _Excluding:
 
     @contextmanager
     def _hidden(self, program: ExportedProgram) -> Iterator[None]:
-        targets = {node: node.target for node in _operators_in(program) if self._is_kept(node)}
+        targets = {node: node.target for node in operators_in(program) if self._is_kept(node)}
         for node, target in targets.items():
             node.target = _Unknown(target)
         try:

@@ -26,6 +26,7 @@ from inspector.inputs.calls import Arguments
 from inspector.inputs.values import flat_leaves
 from inspector.lowering.branch_constants import lift_branch_constants
 from inspector.lowering.fallback_reasons import fallback_report, refusals
+from inspector.lowering.repairs import needed_import, register_quantized_kernels
 
 FLOAT_GRAPH = "float"
 # A file's content, or where it lies. A language model's files are too large to hold.
@@ -93,8 +94,8 @@ class Lowering:
     ) -> Any:
         """`reports` receives the files in which the partitioners and compilers tell what they did."""
         # A quantize node that no backend takes can only be lowered once its kernel is registered.
-        for module in ("executorch.exir", "executorch.kernels.quantized"):
-            import_module(module)
+        import_module("executorch.exir")
+        register_quantized_kernels()
         with torch.no_grad():
             if self.function is not None:
                 result = self.function(
@@ -236,14 +237,15 @@ def recorded(
     edge = record.edge_dialect_program
     for each in (*(edge.values() if isinstance(edge, Mapping) else [edge]), *record.graph_map.values()):
         lift_branch_constants(each)
+    repairs = tuple(needed_import(manager, programs))
     if folder is not None:
         record.save(str(folder / "record"))
         with (folder / "program").open("wb") as file:
             manager.write_to_file(file)
-        return Lowered(folder / "program", folder / "record", data_files(manager))
+        return Lowered(folder / "program", folder / "record", data_files(manager), repairs=repairs)
     content = io.BytesIO()
     record.save(content)
-    return Lowered(manager.buffer, content.getvalue(), data_files(manager))
+    return Lowered(manager.buffer, content.getvalue(), data_files(manager), repairs=repairs)
 
 
 def data_files(manager: Any) -> dict[str, bytes]:

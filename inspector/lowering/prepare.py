@@ -5,22 +5,23 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import nn
+from torch import fx, nn
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
 from inspector.device.generate import dynamic_length
 from inspector.errors import InspectorError, summary
-from inspector.findings import Cause, Finding, Phase, Quoted, fault
+from inspector.findings import Cause, Finding, Phase, Quoted, fault, ranked
 from inspector.inputs.calls import Call
 from inspector.lowering.calls import calls_of, converted
 from inspector.lowering.lower import Lowering, export_methods
 from inspector.lowering.quantize import dynamic_sizes, quantize, resolved
+from inspector.lowering.repairs import exported_in_training, needed_eval, needed_layouts, needed_no_grad
 
 _PHASES = {
     "Export": (Phase.EXPORT, Cause.EXPORT),
@@ -86,7 +87,8 @@ def prepare(
     strict: bool | None = None,
     generate: int = 0,
 ) -> Prepared:
-    calls = [converted(call, dtype, memory_format) for call in calls_of(model, inputs)]
+    given = calls_of(model, inputs)
+    calls = [converted(call, dtype, memory_format) for call in given]
     if calibration is not None and quantizer is None:
         raise InspectorError("calibration= is for a quantizer. Pass quantizer= too.")
     with explained("Copying the model"):
@@ -105,14 +107,37 @@ def prepare(
     shapes = dynamic_shapes if by_method else dict.fromkeys(modules, dynamic_shapes)
     with explained("Export"):
         programs = _export(modules, examples, shapes, strict)
+    repairs = list(_repairs(model, untouched, programs, given, calls))
     if quantizer is None:
-        return Prepared(calls, modules, programs, {}, untouched)
+        return Prepared(calls, modules, programs, {}, untouched, ranked(repairs))
     samples = calls if calibration is None else calls_of(model, calibration, are_samples=True)
     with explained("Quantization"):
-        quantized = quantize(programs, quantizer, [converted(each, dtype, memory_format) for each in samples])
+        samples = [converted(each, dtype, memory_format) for each in samples]
+        quantized = quantize(programs, quantizer, samples, repairs)
         examples = {name: each.example_inputs for name, each in programs.items()}
         shapes = {name: shapes.get(name) or dynamic_sizes(each) for name, each in programs.items()}
-        return Prepared(calls, quantized, _export(quantized, examples, shapes), programs, untouched)
+        exported = _export(quantized, examples, shapes)
+    return Prepared(calls, quantized, exported, programs, untouched, ranked(repairs))
+
+
+def _repairs(
+    model: Any,
+    untouched: Mapping[str, Any],
+    programs: Mapping[str, ExportedProgram],
+    given: Sequence[Call],
+    used: Sequence[Call],
+) -> Iterator[Finding]:
+    for name, program in programs.items():
+        original = model[name] if isinstance(model, Mapping) else model
+        originals, copies = ([call for call in calls if call.method == name] for calls in (given, used))
+        # The module of an exported program has its mode fixed, as the program has.
+        is_exported = isinstance(original, ExportedProgram | fx.GraphModule)
+        yield from exported_in_training(program, is_exported)
+        if not is_exported:
+            yield from needed_eval(original, program, functools.partial(_twin, untouched[name]), copies[0])
+            yield from needed_no_grad(original, program, originals[0])
+        if isinstance(original, nn.Module):
+            yield from needed_layouts(program, originals, copies)
 
 
 def _export(

@@ -13,13 +13,20 @@ from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
 from inspector.backends import backend_named, known_backends
+from inspector.backends.quantizers import SparingIntegers
 from inspector.errors import InspectorError
+from inspector.findings import Cause, Finding, Phase, warning
 from inspector.inputs.calls import Call
+from inspector.lowering.places import at_node, operator_name, operators_in
 
 
 def quantize(
-    programs: Mapping[str, ExportedProgram], quantizer: Any, samples: Sequence[Call]
+    programs: Mapping[str, ExportedProgram],
+    quantizer: Any,
+    samples: Sequence[Call],
+    repairs: list[Finding] | None = None,
 ) -> dict[str, nn.Module]:
+    """`repairs` receives a finding where a quantizer that we patched differs from the stock one."""
     from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
     quantizer = resolved(quantizer, None)
@@ -33,6 +40,8 @@ def quantize(
         own = quantizer.make() if isinstance(quantizer, NamedQuantizer) else copy.deepcopy(quantizer)
         conversion = {key: each for b in known_backends() for key, each in b.conversion_for(own).items()}
         observed[name] = prepare_pt2e(module, own)
+        if repairs is not None:
+            repairs += _spared_integers(own, programs[name])
     state = [
         (buffer, buffer.clone())
         for name, module in observed.items()
@@ -47,6 +56,17 @@ def quantize(
         # Folding constants runs the operators that write to a buffer.
         _restore(state)
     return converted
+
+
+def _spared_integers(quantizer: Any, program: ExportedProgram) -> list[Finding]:
+    transform = getattr(quantizer, "transform_for_annotation", None)
+    if not isinstance(transform, SparingIntegers):
+        return []
+    node = next((each for each in operators_in(program) if each.name in transform.spared), None)
+    if node is None:
+        return []
+    found = warning("needed_integers_spared", Cause.QUANTIZATION, op=operator_name(node))
+    return [at_node(found.with_remedy("spare_integers", lines=transform.lines()), node, Phase.QUANTIZE)]
 
 
 def _restore(state: Sequence[tuple[torch.Tensor, torch.Tensor]]) -> None:
