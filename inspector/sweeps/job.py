@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
+from torch.utils import _pytree as pytree
 
 from inspector.device.errors import DeviceError
 from inspector.device.interface import Device
@@ -77,7 +78,8 @@ class Scorer:
         first, last = next(iter(self._stages)), next(reversed(self._stages))
         for stage, run in self._stages.items():
             try:
-                outputs[stage] = run(sample.inputs)
+                # A model may write to its inputs, and each stage must get them as they were.
+                outputs[stage] = run(pytree.tree_map_only(torch.Tensor, torch.clone, sample.inputs))
                 if self._job.labeled or first in outputs:
                     scores[stage] = self._metric(outputs[stage], outputs.get(first, []), sample.label)
             except DeviceError:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
@@ -17,7 +17,7 @@ from torch.utils import _pytree as pytree
 
 from inspector.device.generate import with_first_position
 from inspector.errors import InspectorError, summary
-from inspector.findings import Finding, Quoted, remark
+from inspector.findings import Finding, Quoted, remark, warning
 from inspector.formats.discover import open_inputs
 from inspector.inputs.calls import Call
 from inspector.inputs.values import InputMismatchError, read_sources
@@ -52,26 +52,51 @@ class Samples:
                 "of samples, or a folder. For a tensor with a sample in each row, pass tensor.split(1)."
             )
         self._given, self._program, self._labeled = given, program, labeled
+        # Why the samples ended early, once they have.
+        self.stop: Finding | None = None
         self.total: int | None = None
         # A loader over a stream has a `__len__` that raises.
         with suppress(TypeError):
             self.total = len(given) if isinstance(given, Sized) else None
 
     def __iter__(self) -> Iterator[Sample]:
-        items, failures = iter(self._given), 0
+        read, failures = self._reader(), 0
         for index in count():
             try:
-                item = next(items)
+                item = read(index)
             except StopIteration:
+                # A generator is finished once it has raised, however many samples it had left.
+                if failures and index != self.total:
+                    self.stop = warning("samples_ended_at_failure", index=index - 1)
                 return
             except Exception as error:  # A loader goes on after an item that it cannot read.
                 failures += 1
                 yield Sample(index, None, failure=remark("unread_sample", reason=Quoted(summary(error))))
-                if failures == _MOST_FAILURES:
+                if failures >= _MOST_FAILURES and index >= (self.total or 0):
+                    self.stop = warning("samples_kept_failing", count=failures)
                     return
             else:
                 failures = 0
                 yield self._sample(index, item)
+
+    def _reader(self) -> Callable[[int], Any]:
+        """Gives the sample of each index in turn, and raises `StopIteration` after the last."""
+        if isinstance(self._given, Iterable):
+            items = iter(self._given)
+            return lambda index: next(items)
+
+        # Python's own iteration by index ignores the length, and never gets past an index that raises.
+        def by_index(index: int) -> Any:
+            if index == self.total:
+                raise StopIteration
+            try:
+                return self._given[index]
+            except IndexError:
+                if self.total is None:
+                    raise StopIteration from None
+                raise
+
+        return by_index
 
     def _sample(self, index: int, item: Any) -> Sample:
         name = Path(item).name if isinstance(item, str | os.PathLike) else None

@@ -8,12 +8,17 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import stats
 
-from inspector.sweeps.result import SampleResult, StageScore
+from inspector.sweeps.result import ACCURACY, OWN_METRIC, RELATIVE_ERROR, SampleResult, StageScore
 
 _CONFIDENCE = 0.95
+# The values that each metric can take. No interval reaches beyond them.
+_RANGES = {ACCURACY: (0.0, 1.0), RELATIVE_ERROR: (0.0, math.inf), OWN_METRIC: (-math.inf, math.inf)}
 
 
-def stage_scores(stages: Sequence[str], samples: Sequence[SampleResult]) -> tuple[StageScore, ...]:
+def stage_scores(
+    stages: Sequence[str], samples: Sequence[SampleResult], metric_name: str = OWN_METRIC
+) -> tuple[StageScore, ...]:
+    least, most = _RANGES[metric_name]
     found = []
     for stage in stages:
         scored = [each for each in samples if stage in each.scores]
@@ -22,8 +27,10 @@ def stage_scores(stages: Sequence[str], samples: Sequence[SampleResult]) -> tupl
         values = [each.scores[stage] for each in scored]
         is_count = any(values) and set(values) <= {0.0, 1.0}
         flipped = sum(stage in (each.flips or ()) for each in scored)
-        score = _proportion(values) if is_count else _mean(values)
-        found.append(StageScore(stage, *score, *_mean(changes), flipped, len(scored)))
+        score = _proportion(values) if is_count else _mean(values, least, most)
+        found.append(
+            StageScore(stage, *score, *_mean(changes, least - most, most - least), flipped, len(scored))
+        )
     return tuple(found)
 
 
@@ -34,11 +41,11 @@ def _proportion(values: Sequence[float]) -> tuple[float, float, float]:
     return float(test.statistic), float(low), float(high)
 
 
-def _mean(values: Sequence[float]) -> tuple[float, float, float]:
+def _mean(values: Sequence[float], least: float, most: float) -> tuple[float, float, float]:
     """Student's interval."""
     mean = sum(values) / len(values) if values else math.nan
     if len(values) < 2 or not math.isfinite(mean):
         return mean, math.nan, math.nan
     error = float(np.std(values, ddof=1)) / math.sqrt(len(values))
     reach = error * float(stats.t.ppf((1 + _CONFIDENCE) / 2, len(values) - 1))
-    return mean, mean - reach, mean + reach
+    return mean, max(mean - reach, least), min(mean + reach, most)

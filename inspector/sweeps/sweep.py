@@ -57,7 +57,7 @@ def swept(
         device.start()
     tally = _Tally(stages, OWN_METRIC if metric else ACCURACY if labeled else RELATIVE_ERROR)
     scored = scored_on(executor, job, stream) if executor else scored_here(job, stream)
-    return tally.gathered(scored, stream.total), tally.worst
+    return tally.gathered(scored, stream), tally.worst
 
 
 class _Tally:
@@ -69,14 +69,15 @@ class _Tally:
         self.worst: Sample | None = None
         self._most_harm: tuple[float, float, int] | None = None
 
-    def gathered(self, scored: Scored, total: int | None) -> SweepResult:
+    def gathered(self, scored: Scored, stream: Samples) -> SweepResult:
         stop: Finding | None = None
         try:
             with contextlib.closing(scored):
-                for sample, row in with_progress(scored, "Sweeping", total):
+                for sample, row in with_progress(scored, "Sweeping", stream.total):
                     self._add(sample, row)
                     if len(self._rows) == _HOPELESS:
                         self._require_a_score()
+            stop = stream.stop
         except KeyboardInterrupt:
             if not any(row.scores for row in self._rows):
                 raise
@@ -93,7 +94,12 @@ class _Tally:
         rows = tuple(sorted(self._rows, key=lambda row: row.index))
         worst = self.worst.index if self.worst else None
         return SweepResult(
-            self._stages, self._metric_name, stage_scores(self._stages, rows), rows, worst, stop
+            self._stages,
+            self._metric_name,
+            stage_scores(self._stages, rows, self._metric_name),
+            rows,
+            worst,
+            stop,
         )
 
     def _add(self, sample: Sample, row: SampleResult) -> None:

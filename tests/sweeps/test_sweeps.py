@@ -70,6 +70,52 @@ def test_a_failure_is_a_row_and_an_interrupt_keeps_what_is_done(subject):
     assert sweep.table.device.notna()[[0, 2, 3, 4]].all() and sweep.scores.samples["edge"] == 4
 
 
+class Rows:
+    """A data set that is read by index, and raises `error` for its fourth row and past its end."""
+
+    def __init__(self, x, error):
+        self.x, self.error = x, error
+
+    def __len__(self):
+        return 10
+
+    def __getitem__(self, index):
+        if index == 3 or index >= 10:
+            raise self.error(index)
+        return self.x[index : index + 1]
+
+
+@pytest.mark.parametrize("error", [KeyError, IndexError, OSError])
+def test_a_data_set_is_read_to_its_length_past_a_sample_that_raises(subject, error):
+    sweep = inspector.sweep(subject[0], Rows(subject[2], error))
+    assert sweep.complete and list(sweep.table.error.notna()) == [index == 3 for index in range(10)]
+
+
+def test_a_generator_that_raises_makes_the_sweep_incomplete(subject):
+    rows = Rows(subject[2], OSError)
+    sweep = inspector.sweep(subject[0], (rows[index] for index in range(10)))
+    assert not sweep.complete and "reading sample 3 raised" in sweep.notes[0] and len(sweep.table) == 4
+
+
+class WritesToItsInput(nn.Module):
+    def forward(self, x):
+        return x.neg_().flip(1) * 2
+
+
+def test_a_model_that_writes_to_its_input_is_scored_by_its_own_output():
+    x = torch.randn(8, 4)
+    labels = WritesToItsInput()(x.clone()).argmax(1)
+    run = inspector.capture(WritesToItsInput(), (x[:1].clone(),), timing_runs=0)
+    sweep = inspector.sweep(run, list(zip(x.split(1), labels, strict=True)), labeled=True)
+    assert "device" in sweep.scores.index and set(sweep.scores["mean"]) == {1.0}
+
+
+def test_an_accuracy_s_interval_stays_between_zero_and_one():
+    for values, end, bound in (([1.0, 1.0, 0.75], "high", 1), ([0.0, 0.0, 0.25], "low", 0)):
+        rows = [SampleResult(index, None, {"float": value}) for index, value in enumerate(values)]
+        assert getattr(stage_scores(["float"], rows, "accuracy")[0], end) == bound
+
+
 def test_a_runner_stands_for_the_device(subject):
     folder, model, x, _ = subject
 
