@@ -9,6 +9,7 @@ from click.testing import CliRunner
 from hypothesis import settings
 
 from inspector.cli.main import etinspect
+from tests.support.devices import adb_device, ssh_device  # noqa: F401
 from tests.support.sharing import FOLDER_VARIABLE, made_once
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -54,7 +54,6 @@ def write_bundle(
             contents[f"{prefix}input_{case.index}.pt"] = saved(case.inputs)
             contents[f"{prefix}output_ref_{case.index}.pt"] = saved(case.expected)
         target = OwnFolder(Path(folder).expanduser(), "cases.json", "bundle")
-        target.check(contents)
         target.write(contents, {"format": "etinspect.cases", "format_version": 1})
     data = data_files(manager)
     for name, weights in data.items():

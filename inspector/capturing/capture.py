@@ -1,10 +1,8 @@
-"""Exports, lowers, runs and traces a model on this machine."""
+"""Exports, lowers, runs and traces a model."""
 
 from __future__ import annotations
 
-import atexit
 import os
-import shutil
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -15,17 +13,24 @@ from typing import Any
 from torch.utils import _pytree as pytree
 
 from inspector.capturing.finished_program import open_finished
+from inspector.capturing.folder import (
+    check_folder,
+    keep_failed,
+    scratch_folder,
+    write_capture,
+    write_for_device,
+)
 from inspector.device.buffer_size import room_for_inner_tensors
+from inspector.device.errors import RunError
 from inspector.device.generate import convention_for_generating
-from inspector.device.interface import Device, Trace
-from inspector.device.layouts import laid_out_for, raw_input_files
+from inspector.device.interface import Device
 from inspector.device.session import TIMING_RUNS, DeviceSession
 from inspector.errors import InspectorError
-from inspector.formats.captured_runs import CapturedRun, to_document
+from inspector.formats.captured_runs import CapturedRun
 from inspector.formats.etrecord import Record
 from inspector.formats.files import Files
 from inspector.formats.program import read_program
-from inspector.formats.source import open_source
+from inspector.formats.source import Source, open_source
 from inspector.inputs.calls import Call
 from inspector.lowering.calls import leaves_of
 from inspector.lowering.eager import eager_outputs
@@ -35,11 +40,9 @@ from inspector.lowering.lower import Artifact, Lowered, Lowering, check_graph_na
 from inspector.lowering.prepare import Prepared, explained, prepare, split_options
 from inspector.lowering.quiet import quietly
 from inspector.lowering.subjects import recorded_backend, recorded_model
-from inspector.storage.own_folder import OwnFolder
-from inspector.views.wording import counted
+from inspector.views.wording import Wording, counted
 
 _NOTABLE_BYTES = 2**30
-RECORD, PROGRAM, DUMP, BUFFER, TIMING = "model.etrecord", "model.pte", "run.etdp", "run.bin", "timing.etdp"
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ class Request:
 
 def captured_files(
     model: Any, inputs: Any, options: Mapping[str, Any], request: Request, device: Device
-) -> list[Path]:
+) -> list[Source]:
     """`model` may be the `Files` of a finished program. `options` are those of export and lowering."""
     generate, inside = request.generate, request.inside
     if inside and isinstance(model, Files):
@@ -90,11 +93,16 @@ def captured_files(
                     replace(prepared, programs=programs), lowering, request.extra_graphs, Path(scratch)
                 )
             runs = runs_of(prepared, lowered.program)
-        runs += generated(lowered, runs, generate, device) if generate else []
-        runs = _with_eager_outputs(prepared, runs) if prepared else runs
+        try:
+            runs += generated(lowered, runs, generate, device) if generate else []
+            runs = _with_eager_outputs(prepared, runs) if prepared else runs
+            if prepared and inside and request.run:
+                runs = _with_plain_outputs(prepared, lowering, runs, device)
+        except RunError as error:
+            keep_failed(target, lowered, runs, error, None)
+            raise
         if not request.run:
-            return _write_for_device(target, lowered, runs)
-        runs = _with_plain_outputs(prepared, lowering, runs, device) if prepared and inside else runs
+            return write_for_device(target, lowered, runs)
         return run_and_write(target, lowered, runs, device, request.timing_runs, announce=generate > 0)
 
 
@@ -114,7 +122,7 @@ def _lowered(
         manager = lowering(prepared.programs, reports=reports)
     with explained("Writing the ETRecord"):
         lowered = recorded(manager, prepared.programs, extra_graphs, prepared.float_programs, folder)
-    return replace(lowered, reports=reports)
+    return replace(lowered, reports=reports, repairs=(*prepared.repairs, *lowered.repairs))
 
 
 def generated(
@@ -150,29 +158,6 @@ def _with_plain_outputs(
     return [replace(run, plain_outputs=tuple(each)) for run, each in zip(runs, outputs, strict=True)]
 
 
-def _write_for_device(out: Path, lowered: Lowered, runs: Sequence[CapturedRun]) -> list[Path]:
-    """ExecuTorch's example runners read raw files, so the first run's inputs are written that way too."""
-    plan = read_program(open_source(lowered.program)).methods[runs[0].method]
-    raw = raw_input_files(laid_out_for(plan, runs[0].inputs))
-    contents = {RECORD: lowered.record, PROGRAM: lowered.program, **lowered.data, **lowered.reports, **raw}
-    _folder(out).check(contents)
-    return _folder(out).write(contents, to_document(runs, b""))
-
-
-def _folder(out: Path) -> OwnFolder:
-    return OwnFolder(out, "inputs.pt", "capture")
-
-
-def check_folder(out: Path) -> None:
-    _folder(out).check((RECORD, PROGRAM, DUMP, BUFFER, TIMING))
-
-
-def scratch_folder() -> Path:
-    made = tempfile.mkdtemp(prefix="etinspect-")
-    atexit.register(shutil.rmtree, made, ignore_errors=True)
-    return Path(made)
-
-
 def runs_of(prepared: Prepared, program: Artifact) -> list[CapturedRun]:
     plans = read_program(open_source(program)).methods
     if lost := [call.method for call in prepared.calls if call.method not in plans]:
@@ -193,7 +178,7 @@ def run_and_write(
     device: Device,
     timing_runs: int = TIMING_RUNS,
     announce: bool = False,
-) -> list[Path]:
+) -> list[Source]:
     """An earlier capture in `out` stays until this one has run."""
 
     def tell(size: int) -> None:
@@ -203,25 +188,18 @@ def run_and_write(
                 f"The debug buffer of {runs_in_words} will take up to {size / 1e6:,.1f} MB.", file=sys.stderr
             )
 
-    _folder(out).check([*lowered.data, *lowered.reports])
+    check_folder(out, lowered)
     inner = room_for_inner_tensors(lowered.program, lowered.record, runs)
     with DeviceSession(device, lowered.program, lowered.data.values()) as session:
-        traced = session.trace(runs, inner, tell)
+        try:
+            traced = session.trace(runs, inner, tell)
+        except RunError as error:
+            keep_failed(out, lowered, runs, error, session.partial_trace)
+            raise
         # A backend that was told to log its tensors aborts without a debug buffer.
-        timing = session.time(runs, timing_runs) if timing_runs > 0 and not inner else None
-        return write_capture(out, lowered, runs, traced, timing)
-
-
-def write_capture(
-    out: Path, lowered: Lowered, runs: Sequence[CapturedRun], traced: Trace, timing: bytes | None = None
-) -> list[Path]:
-    contents = {
-        RECORD: lowered.record,
-        PROGRAM: lowered.program,
-        DUMP: traced.dump,
-        BUFFER: traced.debug_buffer or b"",
-        **({TIMING: timing} if timing else {}),
-        **lowered.data,
-        **lowered.reports,
-    }
-    return _folder(out).write(contents, to_document(runs, traced.dump))
+        is_timed = timing_runs > 0 and device.has_real_timings and not inner
+        timing = session.time(runs, timing_runs) if is_timed else None
+        ran_on = session.timed_on or traced.ran_on
+        for note in ran_on.notes if ran_on else ():
+            print(Wording().sentence(note), file=sys.stderr)
+        return write_capture(out, lowered, runs, traced, timing, ran_on)

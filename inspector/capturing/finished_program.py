@@ -23,7 +23,10 @@ def open_finished(files: Files, inputs: Any) -> tuple[Lowered, list[CapturedRun]
             f"There is no program beside {record.name}. Add the .pte that was written with it."
         )
     data = {each.source.file_name: _artifact(each.source) for each in files.data_files}
-    return Lowered(_artifact(files.program_source), _artifact(record.source), data), _runs(files, inputs)
+    # The program is the same, so what was changed to make it still holds.
+    repairs = files.captured.repairs if files.captured else ()
+    lowered = Lowered(_artifact(files.program_source), _artifact(record.source), data, repairs=repairs)
+    return lowered, _runs(files, inputs)
 
 
 def _artifact(source: Source) -> Artifact:

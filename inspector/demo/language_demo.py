@@ -10,9 +10,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from inspector.capturing.capture import check_folder, generated, run_and_write
+from inspector.capturing.capture import generated, run_and_write
 from inspector.device.interface import Device
 from inspector.formats.captured_runs import CapturedRun
+from inspector.formats.source import Source
 from inspector.lowering.lower import export_methods, lower
 from inspector.lowering.quiet import quietly
 from inspector.storage.output import write_whole
@@ -102,12 +103,7 @@ def trained() -> tuple[Decoder, tuple[Tensor, Tensor]]:
     return model.eval().requires_grad_(False), (tokens[:, :PROMPT].clone(), torch.arange(PROMPT))
 
 
-def write_language_demo(out: Path, device: Device) -> Path:
-    """Returns the tokenizer's file."""
-    from tokenizers import Tokenizer, models
-
-    check_folder(out)
-    device.start()
+def write_language_demo(out: Path, device: Device) -> list[Source]:
     with quietly():
         model, prompt = trained()
         length = torch.export.Dim("tokens", max=PROMPT)
@@ -117,6 +113,11 @@ def write_language_demo(out: Path, device: Device) -> Path:
     wrong = torch.cat([right[:FIRST_WRONG_POSITION], -3 * right[FIRST_WRONG_POSITION:]])
     program = bytes(lowered.program).replace(right.numpy().tobytes(), wrong.numpy().tobytes())
     faulty, runs = replace(lowered, program=program), [CapturedRun("forward", prompt)]
-    run_and_write(out, faulty, [*runs, *generated(faulty, runs, STEPS, device)], device)
+    return run_and_write(out, faulty, [*runs, *generated(faulty, runs, STEPS, device)], device)
+
+
+def write_tokenizer(path: Path) -> Path:
+    from tokenizers import Tokenizer, models
+
     vocabulary = {word: index for index, word in enumerate(WORDS)}
-    return write_whole(out / "tokenizer.json", Tokenizer(models.WordLevel(vocabulary, WORDS[0])).to_str())
+    return write_whole(path, Tokenizer(models.WordLevel(vocabulary, WORDS[0])).to_str())

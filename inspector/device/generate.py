@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
+from inspector.device.errors import RunError
 from inspector.errors import InspectorError
 from inspector.formats.captured_runs import CapturedRun
 from inspector.inputs.calls import Call
@@ -41,7 +42,9 @@ def generated_inputs(
         last = CapturedRun(last.method, convention.following(last.inputs, int(logits[-1].argmax())))
         try:
             outputs = execute(last)
-        except RuntimeError:
+        except (RuntimeError, RunError) as error:
+            if isinstance(error, RunError) and error.kind != "run error":
+                raise
             raise InspectorError(
                 f"The program ran {step} steps after the prompt, and refused the next. Its cache may be "
                 "full, or its length fixed: generate fewer tokens, or export it with a dynamic length."

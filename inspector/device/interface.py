@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from inspector.device.errors import DeviceError
-from inspector.formats.captured_runs import CapturedRun
+from inspector.formats.captured_runs import CapturedRun, RanOn
 from inspector.replay.conventions import Convention
 
 DEFAULT_TIMEOUT = 300.0
@@ -31,7 +31,14 @@ class Trace:
     dump: bytes
     # `None` where only timings were logged.
     debug_buffer: Path | None
+    # Empty where only timings were logged.
     outputs: list[Outputs]
+    ran_on: RanOn | None = None
+
+
+def partial_dump_beside(buffer: Path) -> Path:
+    """Where `Device.record` leaves the dump of a run that failed, if it has one."""
+    return buffer.with_suffix(".partial")
 
 
 class Device(ABC):
@@ -45,18 +52,32 @@ class Device(ABC):
     timeout: float
     # False where each call starts from the program's initial buffers.
     keeps_state = True
+    # True where `record` writes each tensor as it comes and describes every dtype. It then ignores `size`.
+    streams_tensors = False
+
+    @property
+    def has_real_timings(self) -> bool:
+        """False on an emulator, whose times say nothing about a real CPU, and where `time` is refused."""
+        return False
 
     def start(self) -> None:  # noqa: B027
-        """Begins slow preparations and returns at once, so that they overlap with lowering."""
+        """Called before lowering, so that the device can get ready meanwhile, or fail early."""
+
+    def release(self) -> None:  # noqa: B027
+        """Ends what the device kept running for a program that is stateless."""
 
     @abstractmethod
     def execute(self, files: ProgramFiles, runs: Sequence[CapturedRun]) -> list[Outputs]: ...
 
-    def record(
-        self, files: ProgramFiles, runs: Sequence[CapturedRun], buffer: Path | None = None, size: int = 0
-    ) -> Trace:
+    def record(self, files: ProgramFiles, runs: Sequence[CapturedRun], buffer: Path, size: int) -> Trace:
         """Runs with the event tracer on, and writes the tensors to `buffer`, in at most `size` bytes."""
-        raise DeviceError(f"{self.name} returns outputs only, so it cannot trace or time a run.")
+        raise DeviceError(f"{self.name} returns outputs only, so it cannot trace a run.")
+
+    def time(
+        self, files: ProgramFiles, runs: Sequence[CapturedRun], rounds: int = 1, threads: int | None = None
+    ) -> Trace:
+        """Makes all the calls `rounds` times, and logs only timings. Without `threads`, ExecuTorch picks."""
+        raise DeviceError(f"{self.name} returns outputs only, so it cannot time a run.")
 
     def generate(
         self, files: ProgramFiles, prompt: Sequence[CapturedRun], convention: Convention, count: int

@@ -17,7 +17,8 @@ from typing import IO, Any, TypeVar
 
 import torch
 
-from inspector.device.errors import DeviceError, RunError, how_it_ended, last_words
+from inspector.device.endings import crashed, hung, refused
+from inspector.device.errors import DeviceError, RunError, last_words
 from inspector.device.interface import DEFAULT_TIMEOUT
 from inspector.device.worker import Outcome
 from inspector.errors import InspectorError
@@ -59,21 +60,18 @@ class _Worker:
                 self._replies.put(pickle.load(stream))
         self._replies.put(_DIED)
 
-    def last_words(self) -> str:
+    def log(self) -> str:
+        """What the worker has printed since the latest call began."""
         self._output.seek(0)
-        return last_words(self._output.read().decode("utf-8", "replace"))
+        return self._output.read().decode("utf-8", "replace")
 
     def _reply(self, timeout: float) -> Any:
         try:
             reply = self._replies.get(timeout=timeout)
         except queue.Empty:
-            raise RunError(
-                "hang", f"The runtime did not finish in {timeout:g} s. If it is only slow, raise the timeout."
-            ) from None
+            raise hung(timeout, self.log()) from None
         if reply is _DIED:
-            raise RunError(
-                "crash", f"The runtime crashed ({how_it_ended(self.process.wait())}).{self.last_words()}"
-            )
+            raise crashed(self.process.wait(), self.log())
         return reply
 
     def call(self, request: bytes, timeout: float) -> bytes:
@@ -83,7 +81,7 @@ class _Worker:
             except RunError:
                 raise DeviceError(
                     "ExecuTorch's runtime does not start. Install a torch and an executorch that "
-                    f"belong together.{self.last_words()}"
+                    f"belong together.{last_words(self.log())}"
                 ) from None
             self._ready = True
         self._output.seek(0)
@@ -138,11 +136,11 @@ def isolated(function: Callable[..., T], *arguments: Any, timeout: float = DEFAU
         if outcome is Outcome.RETURNED:
             answer: T = result
             return answer
-        last_lines = worker.last_words()
+        log = worker.log()
     message, traceback = result
     _log.debug("%s raised in the worker:\n%s", function.__name__, traceback)
     if outcome is Outcome.RUNTIME_REFUSED:
-        raise RunError("run error", f"The runtime refused the program: {message}{last_lines}")
+        raise refused(message, log)
     if outcome is Outcome.UNUSABLE_DEVICE:
         raise DeviceError(message)
     if outcome is Outcome.UNUSABLE_INPUT:

@@ -28,6 +28,17 @@ def laid_out_for(plan: Plan, inputs: Sequence[Any]) -> tuple[Any, ...]:
     return laid_out(plan, plan.inputs, inputs)
 
 
+def dim_order_of(tensor: torch.Tensor) -> tuple[int, ...]:
+    """The dimensions from the outermost in memory to the innermost."""
+    if tensor.is_contiguous():
+        return tuple(range(tensor.dim()))
+    if tensor.is_contiguous(memory_format=torch.channels_last):
+        return 0, 2, 3, 1
+    order = tuple(sorted(range(tensor.dim()), key=tensor.stride().__getitem__, reverse=True))
+    # A tensor with gaps or repeats has no order of its own, and is copied into the usual one.
+    return order if tensor.permute(order).is_contiguous() else tuple(range(tensor.dim()))
+
+
 def raw_input_files(inputs: Sequence[Any]) -> dict[str, bytes]:
     """Each dense tensor's bytes as they lie in memory, by file name."""
     return {

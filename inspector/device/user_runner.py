@@ -101,11 +101,14 @@ def _run_command(
     fields["input_files"] = ",".join(map(str, raw))
     filled = [re.sub(r"\{(\w+)\}", lambda found: str(fields.get(found[1], found[0])), word) for word in words]
     status = _wait_for(filled, log, timeout)
-    said = last_words(log.read_text("utf-8", "replace"))
+    printed = log.read_text("utf-8", "replace")
+    said = last_words(printed)
     if status < 0 or status - 128 in _FATAL_SIGNALS:
-        raise RunError("crash", f"The command crashed ({how_it_ended(min(status, 128 - status))}).{said}")
+        raise RunError(
+            "crash", f"The command crashed ({how_it_ended(min(status, 128 - status))}).{said}", printed
+        )
     if status:
-        raise RunError("run error", f"The command ended with exit status {status}.{said}")
+        raise RunError("run error", f"The command ended with exit status {status}.{said}", printed)
     values = _read_outputs(outputs, plan)
     if len(values) != len(plan.outputs):
         raise InspectorError(
@@ -129,7 +132,8 @@ def _wait_for(words: Sequence[str], log: Path, timeout: float) -> int:
     try:
         return process.wait(timeout)
     except subprocess.TimeoutExpired:
-        raise RunError("hang", f"The command did not finish in {timeout:g} s.") from None
+        printed = log.read_text("utf-8", "replace")
+        raise RunError("hang", f"The command did not finish in {timeout:g} s.", printed) from None
     finally:
         if process.poll() is None:
             # The script's children hang with it. Windows has no process groups.

@@ -14,6 +14,8 @@ from inspector.errors import InspectorError
 from inspector.findings import FilePath, Finding, remark
 
 UNNAMED = "the given bytes"
+# The files that this process has opened, each as its device and inode.
+_opened: set[tuple[int, int]] = set()
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +72,12 @@ def open_source(given: SourceLike, label: str = UNNAMED) -> Source:
     raise InspectorError(f"Cannot read a {type(given).__name__}. Pass a path, bytes or an open binary file.")
 
 
+def was_opened(path: Path) -> bool:
+    """Whether this process has opened the file as a source, under any of its names."""
+    status = path.stat()
+    return (status.st_dev, status.st_ino) in _opened
+
+
 def _map_file(path: Path) -> Source:
     try:
         status = path.stat()
@@ -77,6 +85,7 @@ def _map_file(path: Path) -> Source:
             raise InspectorError(f"{path} is a folder. Name the file in it.")
         if not stat.S_ISREG(status.st_mode):
             raise InspectorError(f"{path} is not a regular file. Save its content to a file first.")
+        _opened.add((status.st_dev, status.st_ino))
         if status.st_size == 0:
             return Source(str(path), memoryview(b""), path)
         with path.open("rb") as file:

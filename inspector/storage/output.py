@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from inspector.errors import InspectorError
+from inspector.formats.recognize import EMPTY, OTHER, recognize
+from inspector.formats.source import open_source, was_opened
 
 
 def write_whole(path: str | os.PathLike[str], content: str | bytes) -> Path:
@@ -20,10 +22,22 @@ def write_whole(path: str | os.PathLike[str], content: str | bytes) -> Path:
             # A pipe or /dev/stdout must be written to, not replaced.
             target.write_bytes(data)
         else:
+            _refuse_an_input(target, data)
             _replace(target.resolve(), data)
     except OSError as error:
         raise InspectorError(f"{target} cannot be written: {error.strerror}. Choose another path.") from None
     return target
+
+
+def _refuse_an_input(target: Path, data: bytes) -> None:
+    """A folder that is read may hold an earlier output too, so a file may be replaced by one of its kind."""
+    if not target.exists() or not was_opened(target):
+        return
+    kind = recognize(open_source(target))
+    if kind not in (EMPTY, OTHER) and kind != recognize(open_source(data)):
+        raise InspectorError(
+            f"{target} is one of the files that were read, and would be lost. Choose another path."
+        )
 
 
 def _replace(target: Path, data: bytes) -> None:

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import inspector
-from inspector.capturing import capture as capturing
+from inspector.capturing.folder import write_capture
 from inspector.device.host import Host
 from inspector.device.session import DeviceSession
 from inspector.formats.captured_runs import CapturedRun
@@ -49,7 +49,7 @@ def test_a_fault_that_exposing_hides_is_no_match(int8, tmp_path):
     traced = trace(lowered.program, [run])
     for factor, verdict in ((1.0, "match"), (1.5, "inconclusive")):
         plain = dataclasses.replace(run, plain_outputs=(traced.outputs[0][0] * factor,))
-        diff = inspector.load(*capturing.write_capture(tmp_path, lowered, [plain], traced)).diff()
+        diff = inspector.load(*write_capture(tmp_path, lowered, [plain], traced)).diff()
         assert diff.verdict == verdict
         assert ("exposing_changed" in set(diff.findings.code)) == (factor != 1)
 

@@ -8,7 +8,7 @@ import torch
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 
 import inspector
-from inspector.capturing.capture import write_capture
+from inspector.capturing.folder import write_capture
 from inspector.formats.captured_runs import CapturedRun
 from inspector.inputs.values import flat_leaves
 from inspector.lowering.lower import export_methods, lower

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import tempfile
 from pathlib import Path
 
 import click
@@ -27,22 +28,26 @@ from inspector.cli.output import deliver
 @device_option
 def demo(out: Path, language: bool, device: str | None) -> None:
     """Export a small transformer, run it with a planted fault, and find the fault."""
+    from inspector.demo.own_files import REPORT, TOKENIZER, check_demo_folder, write_demo_files
     from inspector.device.choose import chosen_device
 
     target = chosen_device(device=device)
+    check_demo_folder(out, language)
+    target.start()
     click.echo("Exporting a small transformer and running it on the ExecuTorch runtime...", err=True)
     result: Diff | Tokens
-    if language:
-        from inspector.demo.language_demo import FAULT, write_language_demo
+    with tempfile.TemporaryDirectory() as scratch:
+        if language:
+            from inspector.demo.language_demo import FAULT, write_language_demo, write_tokenizer
 
-        tokenizer = write_language_demo(out, target)
-        result = load(out).tokens(tokenizer)
-    else:
-        from inspector.demo.transformer_demo import FAULT, write_demo
+            result = load(*write_language_demo(out, target)).tokens(write_tokenizer(Path(scratch, TOKENIZER)))
+        else:
+            from inspector.demo.transformer_demo import FAULT, write_demo
 
-        write_demo(out, target)
-        result = load(out).diff()
-    report = result.report(out / "report.html").resolve()
+            result = load(*write_demo(out, target)).diff()
+        result.report(Path(scratch, REPORT))
+        write_demo_files(out, {each.name: each for each in Path(scratch).iterdir()})
+    report = (out / REPORT).resolve()
     click.echo(f"{FAULT}\nThe comparison is told nothing of this: it reads the files in {out}.\n")
     deliver(view_of(result), {})
     click.echo(f"\nOpen the report:  {report}")

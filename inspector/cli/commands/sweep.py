@@ -40,7 +40,7 @@ def sweep(files: tuple[str, ...], **given: Any) -> None:
     from inspector.api.load import load
     from inspector.api.result import view_of
     from inspector.api.sweep import sweep as run_sweep
-    from inspector.capturing.capture import check_folder
+    from inspector.capturing.folder import check_folder
 
     import_modules(given["modules"])
     run, metric = load(*files), given["metric"] and named_object(given["metric"])
