@@ -57,7 +57,10 @@ def swept(
         device.start()
     tally = _Tally(stages, OWN_METRIC if metric else ACCURACY if labeled else RELATIVE_ERROR)
     scored = scored_on(executor, job, stream) if executor else scored_here(job, stream)
-    return tally.gathered(scored, stream), tally.worst
+    try:
+        return tally.gathered(scored, stream), tally.worst
+    finally:
+        device.release()
 
 
 class _Tally:

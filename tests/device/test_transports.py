@@ -113,6 +113,40 @@ def test_a_crash_is_named_and_leaves_the_dump_so_far(name):
         assert read_dump(open_source(session.partial_trace.dump)).runs[0].debug_event_count
 
 
+def test_a_runner_that_is_told_to_end_is_no_crash():
+    required("qemu-aarch64")
+    with tracing_slowly("qemu:cortex-a76") as (_, runner, traced):
+        os.kill(runner, signal.SIGTERM)
+        with pytest.raises(DeviceError, match="stopped the runner"):
+            traced.result()
+
+
+@pytest.mark.parametrize(
+    ("backend", "name", "changed", "error", "message"),
+    [
+        ("portable", b"aten::addmm", b"mine::addmm", DeviceError, "no kernel for mine::addmm"),
+        ("portable", b"aten::addmm", b"aten::addxx", RunError, "aten::addxx"),
+        ("xnnpack", b"XnnpackBackend", b"AnotherBackend", DeviceError, r"no AnotherBackend.*runner=PATH"),
+    ],
+)
+def test_what_only_an_app_would_link_is_no_fault_of_the_program(backend, name, changed, error, message):
+    required("qemu-aarch64")
+    program = bytes(lower_model(quick().model, QUICK_RUN[0].inputs, backend).lowered.program)
+    session = DeviceSession(chosen_device(device="qemu:cortex-a53"), program.replace(name, changed))
+    with session, pytest.raises(error, match=message):
+        session.run(QUICK_RUN)
+
+
+def test_the_minimizer_finds_a_fault_that_only_the_device_has():
+    """From the Cortex-A76 on, XNNPACK flushes the small results of a float16 softmax to zero."""
+    required("qemu-aarch64")
+    torch.manual_seed(0)
+    model, x = nn.Sequential(nn.ReLU(), nn.Softmax(-1)), torch.randn(1, 32000).half()
+    found = inspector.minimize(model, (x,), partitioner="xnnpack", device="qemu:cortex-a76")
+    assert list(found.culprits.op) == ["aten.softmax"]
+    assert inspector.minimize(model, (x,), partitioner="xnnpack", device="qemu:cortex-a53").verdict == "match"
+
+
 def test_a_connection_that_is_cut_is_no_verdict_and_ends_the_runner(served):
     with tracing_slowly(served.name) as (session, _, traced):
         os.kill(served.latest_client(), signal.SIGKILL)

@@ -51,6 +51,13 @@ class RunnerFiles:
         return f"{enter} {search_path} {shlex.join([*launcher, executable])}"
 
 
+def not_in_wheel(device: str, lacking: str) -> DeviceError:
+    return DeviceError(
+        f"ExecuTorch's wheels have no {lacking} on {device}. Build the runner against your own ExecuTorch, "
+        f"as docs/devices.md shows, and name it: {device}?runner=PATH."
+    )
+
+
 def users_runner(path: Path) -> RunnerFiles:
     if not path.is_file():
         raise DeviceError(f"The runner {path} is not a file. Name the executable that CMake built.")

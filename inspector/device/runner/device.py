@@ -20,7 +20,7 @@ from inspector.device.interface import (
     Trace,
     partial_dump_beside,
 )
-from inspector.device.runner.build import RunnerFiles, built_runner, users_runner
+from inspector.device.runner.build import RunnerFiles, built_runner, not_in_wheel, users_runner
 from inspector.device.runner.process import RunnerOptions, RunnerProcess
 from inspector.device.runner.toolchain import missing_tools
 from inspector.device.runner.wheel import ARCHITECTURES
@@ -30,10 +30,6 @@ from inspector.formats.captured_runs import CapturedRun, RanOn
 from inspector.formats.program import read_program
 from inspector.formats.source import open_source
 from inspector.replay.conventions import Convention
-
-_OWN_RUNNER = (
-    "Build the runner against your own ExecuTorch, as docs/devices.md shows, and name it: {}?runner=PATH."
-)
 
 
 @dataclass
@@ -118,10 +114,7 @@ class RunnerDevice(Device):
             self._require(missing)
             return users_runner(self.executable)
         if architecture not in ARCHITECTURES:
-            raise DeviceError(
-                f"{self.name} is {architecture}, and ExecuTorch has wheels only for Linux on "
-                f"{' and '.join(ARCHITECTURES)}. {_OWN_RUNNER.format(self.name)}"
-            )
+            raise not_in_wheel(self.name, f"runtime for the {architecture} CPU")
         self._require([*missing, *missing_tools(architecture, self._platform.has_glibc)])
         return built_runner(architecture)
 
@@ -138,9 +131,7 @@ class RunnerDevice(Device):
         # The user's own runner stands for their app: a backend that it lacks is a fault of that build.
         if not self.executable and (lacking := sorted(needed - set(process.greeting.backends))):
             process.close()
-            raise DeviceError(
-                f"ExecuTorch's wheel for {self.name} has no {lacking[0]}. {_OWN_RUNNER.format(self.name)}"
-            )
+            raise not_in_wheel(self.name, lacking[0])
         return process
 
     def _ran_on(self, process: RunnerProcess) -> RanOn:

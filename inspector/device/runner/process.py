@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from typing import IO, Literal
 from inspector.device.endings import crashed, hung, refused
 from inspector.device.errors import DeviceError, RunError, how_it_ended
 from inspector.device.interface import Outputs, ProgramFiles
-from inspector.device.runner.build import RunnerFiles
+from inspector.device.runner.build import RunnerFiles, not_in_wheel
 from inspector.device.runner.protocol import ReplyKind, ReplyReader, finish_request, run_request
 from inspector.device.transports.command import GRACE_SECONDS, PATIENCE_SECONDS, ShellCommand, last_lines
 from inspector.device.transports.interface import Transport
@@ -21,6 +22,14 @@ from inspector.formats.repair.edits import with_dtypes
 
 Tracing = Literal["none", "timings", "tensors"]
 _LONGEST_ALARM_SECONDS = 10**8
+# Linux's SIGALRM.
+_OWN_ALARM = -14
+# SIGHUP, SIGINT, SIGPIPE and SIGTERM, and the runner's own status for a connection that closed.
+_STOPPED_FROM_OUTSIDE = (-1, -2, -13, -15, 3)
+# An app would link such a kernel itself, so it is no fault of the program that our runner lacks it.
+_MISSING_CUSTOM_KERNEL = re.compile(
+    r"Missing operator: \[\d+\] (?!aten::|quantized_decomposed::|dim_order_ops::|executorch_prim::)(\S+)"
+)
 
 
 @dataclass(frozen=True)
@@ -43,7 +52,7 @@ class RunnerProcess:
     ) -> None:
         self._name, self._timeout, self._buffer = transport.name, options.timeout, buffer
         self._dump = self._dtypes = b""
-        self.peak_bytes = 0
+        self.peak_bytes, self._is_ours = 0, runner.release is not None
         folder, paths = transport.placed(runner.files, [files.program, *filter(None, [files.data])])
         # The runner ends itself a little after we should have ended it, in case we no longer reach it.
         alarm = math.ceil(min(options.timeout + 2 * GRACE_SECONDS, _LONGEST_ALARM_SECONDS))
@@ -119,8 +128,15 @@ class RunnerProcess:
             original=last_lines(ending.log),
         )
 
-    def _failure(self) -> RunError:
+    def _failure(self) -> RunError | DeviceError:
         ending = self._command.ending()
-        if self._command.timed_out:
+        if self._command.timed_out or ending.status == _OWN_ALARM:
             return hung(self._timeout, ending.log)
+        if ending.status in _STOPPED_FROM_OUTSIDE:
+            return DeviceError(
+                f"Something on {self._name} stopped the runner ({how_it_ended(ending.status)}), as a "
+                "logout or a shutdown does. Try again."
+            )
+        if self._is_ours and (custom := _MISSING_CUSTOM_KERNEL.search(ending.log)):
+            return not_in_wheel(self._name, f"kernel for {custom[1]}")
         return crashed(ending.status, ending.log) if ending.status < 0 else refused("", ending.log)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import io
+import os
 import re
+import signal
 import subprocess
 import tempfile
 import threading
@@ -130,6 +132,9 @@ class ShellCommand:
         try:
             self._process.wait(GRACE_SECONDS)
         except subprocess.TimeoutExpired:
+            # Its children would keep its stdout open. Windows has no process groups.
+            with contextlib.suppress(AttributeError, OSError):
+                os.killpg(self._process.pid, signal.SIGKILL)
             self._process.kill()
             self._process.wait()
 
