@@ -20,6 +20,7 @@ from inspector.capturing.folder import (
     write_capture,
     write_for_device,
 )
+from inspector.capturing.packing import packed_if_worthwhile
 from inspector.device.buffer_size import room_for_inner_tensors
 from inspector.device.errors import RunError
 from inspector.device.generate import convention_for_generating
@@ -202,4 +203,7 @@ def run_and_write(
         ran_on = session.timed_on or traced.ran_on
         for note in ran_on.notes if ran_on else ():
             print(Wording().sentence(note), file=sys.stderr)
+        # Scripts count on finding `run.bin` after a capture on the host.
+        if device.streams_tensors and traced.debug_buffer:
+            traced = replace(traced, debug_buffer=packed_if_worthwhile(traced.debug_buffer))
         return write_capture(out, lowered, runs, traced, timing, ran_on)

@@ -21,7 +21,7 @@ from inspector.lowering.lower import Artifact, Lowered
 from inspector.storage.own_folder import OwnFolder
 
 RECORD, PROGRAM, DUMP, BUFFER = "model.etrecord", "model.pte", "run.etdp", "run.bin"
-TIMING, LOG = "timing.etdp", "run.log"
+PACKED_BUFFER, TIMING, LOG = "run.bin.gz", "timing.etdp", "run.log"
 _scratch_folders: set[Path] = set()
 
 
@@ -100,4 +100,5 @@ def _program_files(lowered: Lowered, more: Mapping[str, Artifact] | None = None)
 
 
 def _trace_files(traced: Trace) -> dict[str, Artifact]:
-    return {DUMP: traced.dump, BUFFER: traced.debug_buffer or b""}
+    is_packed = traced.debug_buffer is not None and traced.debug_buffer.suffix == ".gz"
+    return {DUMP: traced.dump, PACKED_BUFFER if is_packed else BUFFER: traced.debug_buffer or b""}

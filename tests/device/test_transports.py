@@ -250,6 +250,16 @@ def test_an_emulated_capture_has_no_timings_and_stores_repeated_bytes_once(tmp_p
     assert diff.verdict == "match" and "Not covered" not in diff.summary
 
 
+@pytest.mark.parametrize(("used", "name"), [(100, "run.bin.gz"), (20000, "run.bin")])
+def test_a_large_buffer_is_compressed_where_it_is_mostly_zeros(monkeypatch, tmp_path, used, name):
+    required("qemu-aarch64")
+    monkeypatch.setattr("inspector.capturing.packing.LEAST_BYTES", 1000)
+    x = torch.randn(20000) * (torch.arange(20000) < used)
+    inspector.capture(nn.Tanh(), x, device="qemu:cortex-a53", out=tmp_path)
+    assert [each.name for each in tmp_path.glob("run.bin*")] == [name]
+    assert inspector.load(tmp_path).diff().verdict == "match"
+
+
 def test_the_command_describes_the_device():
     required("qemu-aarch64")
     described = CliRunner().invoke(device_command, ["qemu:cortex-a53"]).stdout
