@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from inspector.backends import known_backends
 from inspector.device.errors import DeviceError
 from inspector.device.runner.cache import cached_folder
 from inspector.device.runner.steps import run_step
@@ -77,7 +78,7 @@ def built_runner(architecture: str) -> RunnerFiles:
 
 def _build(architecture: str, compiler: Sequence[str], system: Sequence[Path], folder: Path) -> None:
     runtime = runtime_folder(architecture)
-    libraries = sorted((runtime / "lib").glob("libexecutorch*.so"))
+    libraries = _libraries_in(runtime / "lib")
     includes = (runtime / "include", runtime / "include/executorch/runtime/core/portable_type/c10")
     flags = [*_FLAGS, *(f"-I{each}" for each in includes), f"-L{runtime / 'lib'}"]
     linked = [f"-l{each.stem.removeprefix('lib')}" for each in libraries]
@@ -89,3 +90,10 @@ def _build(architecture: str, compiler: Sequence[str], system: Sequence[Path], f
     )
     for library in (*libraries, *system):
         shutil.copy(library, folder / library.name)
+
+
+def _libraries_in(folder: Path) -> list[Path]:
+    """A wheel also has backends such as CUDA's, which do not load without their vendor's libraries."""
+    backends = (f"_backend_{each.name}" for each in known_backends() if each.runs_on_desktop)
+    parts = ("", "_etdump", "_threadpool", "_kernels_optimized", "_kernels_quantized", *backends)
+    return [path for part in parts if (path := folder / f"libexecutorch{part}.so").is_file()]
