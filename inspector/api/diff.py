@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 def _columns_of_type(record: type, prefix: str) -> list[str]:
-    return [each.name for each in fields(record) if str(each.type).startswith(prefix)]
+    return [each.name for each in fields(record) if each.repr and str(each.type).startswith(prefix)]
 
 
 class Diff(ResultWithJson[Diagnosis], ResultWithTensors[Diagnosis]):
@@ -62,6 +62,11 @@ class Diff(ResultWithJson[Diagnosis], ResultWithTensors[Diagnosis]):
         return self._diagnosis.checked
 
     @property
+    def sensitivity(self) -> float | None:
+        """The largest own error, as relative L2, that a checked tensor could have had and passed."""
+        return self._diagnosis.sensitivity
+
+    @property
     def total(self) -> int:
         return len(self._diagnosis.rows)
 
@@ -82,7 +87,7 @@ class Diff(ResultWithJson[Diagnosis], ResultWithTensors[Diagnosis]):
 
     @property
     def culprits(self) -> pd.DataFrame:
-        """The rows of `table` to blame, the worst first, each faulty place once."""
+        """The rows of `table` to blame, each faulty place once, by how far it moves the outputs."""
         return self.table.loc[list(self._diagnosis.culprits)]
 
     @property

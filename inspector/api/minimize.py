@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from inspector.api.first_fault import unreproduced
 from inspector.api.load import files_of
 from inspector.api.result import ResultWithJson
 from inspector.api.run import Run
@@ -71,11 +72,9 @@ def minimize(
     )
     if out is not None:
         reproduction_folder(out)
-    result = Minimized(
-        search_view(
-            minimized(_opened(model), inputs, options, settings, chosen_device(runner, timeout, device))
-        )
-    )
+    subject, target = _opened(model), chosen_device(runner, timeout, device)
+    found = minimized(subject, inputs, options, settings, target, partial(unreproduced, subject))
+    result = Minimized(search_view(found))
     if out is not None:
         result.save(out)
     return result
@@ -137,22 +136,25 @@ class Minimized(ResultWithJson[SearchResult]):
         tried = self._view.subject.search.workaround
         return tried.kind == PASS if tried else None
 
-    def save(self, out: str | os.PathLike[str]) -> Path:
-        """Writes the first culprit's reproduction, and further ones to the subfolders `culprit_N`."""
+    def save(self, out: str | os.PathLike[str], *, source: bool = True) -> Path:
+        """Writes the first culprit's reproduction, and further ones to the subfolders `culprit_N`.
+
+        It needs the weights. With `source=False` it holds no source line, path or code of yours.
+        """
         result, folder, contents = self._view.subject, reproduction_folder(out), dict[str, bytes]()
         if not result.failing and folder.has_contents():
             kept = remark("reproduction_kept", folder=FilePath(str(folder.path)))
             self._view = search_view(replace(result, findings=ranked([*result.findings, kept])))
             return folder.path
+        document = self.to_dict(source=source)
         with quietly(), explained("Writing the reproduction"):
-            for index, (trial, row) in enumerate(
-                zip(result.failing, self._in_words("culprits"), strict=True)
-            ):
-                files = reproduction(result.search.bench, trial, result.recipe, partial(bug_report, row))
+            for index, (trial, row) in enumerate(zip(result.failing, document["culprits"], strict=True)):
+                report = partial(bug_report, row | {"rel_l2": result.culprits[index]["rel_l2"]})
+                files = reproduction(result.search.bench, trial, result.recipe, report, source=source)
                 subfolder = f"culprit_{index + 1}/" if index else ""
                 contents |= {subfolder + name: each for name, each in files.items()}
         folder.check(contents)
-        folder.write(contents, {"format": "etinspect.reproduction", **self.to_dict()})
+        folder.write(contents, {"format": "etinspect.reproduction", **document})
         self._view = search_view(result, folder.path)
         return folder.path
 

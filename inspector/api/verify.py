@@ -11,6 +11,8 @@ from inspector.device.interface import DEFAULT_TIMEOUT
 from inspector.device.user_runner import Runner
 from inspector.diff.options import DEFAULT_ATOL, DEFAULT_RTOL, Options
 from inspector.verification.verify import COLUMNS, verified
+from inspector.views.render.audience import Audience
+from inspector.views.verification import case_rows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,7 +30,7 @@ def verify(
 
     A row's `status` is "pass", "fail", or "unchecked" where the case expects nothing or is too close to call.
     """
-    rows = verified(
+    result = verified(
         files_of(load(*files)), Options(rtol=rtol, atol=atol), chosen_device(runner, timeout, device)
     )
-    return data_frame(COLUMNS, rows, integers=["mismatched"])
+    return data_frame(COLUMNS, case_rows(result, Audience("python")), integers=["mismatched"])

@@ -9,9 +9,13 @@ from inspector.diff.result import CULPRIT, INHERITED, OK, UNCHECKED, Row
 from inspector.diff.run_checker import CheckedRun
 from inspector.findings import Cause, Finding, fault, remark
 from inspector.ir.control_flow import WRITE_BACK, is_glue
-from inspector.ir.graph import Node
-from inspector.mapping.pairing.checks import BACKENDS_OWN, GUESSED_PARTITION
+from inspector.ir.graph import CLAMPS, Node
+from inspector.mapping.pairing.checks import BACKENDS_OWN, BY_VALUE, GUESSED_FUSION, GUESSED_PARTITION
 from inspector.numerics.families import Family, family_of
+
+BLUNT_CHECK = remark("blunt_check")
+# These are exact, as copies are, but a wrong limit or comparison makes them differ too.
+_SELECTING = (*CLAMPS, "clamp_min", "clamp_max", "abs", "neg", "maximum", "minimum", "where", "masked_fill")
 
 
 class Blame:
@@ -51,6 +55,8 @@ class Blame:
             tensor.excuse(remark("failed_here"))
         elif tensor.failed and tensor.judgment.excuse is None:
             tensor.excuse(self._doubt_of(tensor) or self._doubt_upstream(feeders))
+        elif tensor.judgment.is_blunt:
+            tensor.excuse(BLUNT_CHECK)
         if tensor.failed and tensor.judgment.excuse is None and tensor.is_second_copy:
             tensor.misread = fault("output_overwritten", Cause.MEMORY, output=result.output)
         reached = bool(tensor.misread) or not self.tainted.isdisjoint(leaves)
@@ -92,9 +98,9 @@ class Blame:
         ]
 
     def _doubt_of(self, tensor: CheckedTensor) -> Finding | None:
-        """A guess at a partition's nodes is confirmed where all readers of its output agree."""
+        """A guess at an instruction's nodes is confirmed where all readers of its output agree."""
         result = tensor.result
-        if result.doubt != GUESSED_PARTITION:
+        if result.doubt not in (GUESSED_PARTITION, GUESSED_FUSION):
             return result.doubt
         readers = self._readers.get(result.value or "", [])
         confirmed = any(each.own for each in readers) and not any(each.failed for each in readers)
@@ -129,13 +135,18 @@ class Blame:
 
     def _only_copies(self, tensor: CheckedTensor) -> bool:
         logged_inputs = all(value in self._producers for value in tensor.check.leaves)
-        return logged_inputs and all(is_glue(n) or family_of(n) is Family.MOVES for n in tensor.check.cone)
+        nodes = [node for node in tensor.check.cone if not is_glue(node)]
+        return logged_inputs and all(
+            family_of(n) is Family.MOVES and n.base_op not in _SELECTING for n in nodes
+        )
 
     def _finding(self, tensor: CheckedTensor) -> tuple[Finding, ...]:
         if tensor.judgment.excuse:
             return (tensor.judgment.excuse,)
-        if tensor.misread:
-            return (tensor.misread,)
+        if confirmed := tensor.misread or tensor.variant:
+            return (confirmed,)
+        if tensor.shared_fault:
+            return (remark(f"{tensor.shared_fault.code}_here"),)
         found = (*(each.finding for each in tensor.first_nonfinite), *tensor.judgment.evidence)
         return (
             (remark("bad_copy"),)
@@ -166,13 +177,14 @@ class Blame:
             reference_nonfinite=counted.reference_nonfinite if counted else None,
             shape=result.tensor.sizes,
             dtype=result.tensor.dtype,
-            pairing=result.evidence,
-            value=result.value,
+            pairing=BY_VALUE if tensor.copy_of else result.evidence,
+            value=result.value or tensor.copy_of,
             identifier=result.identifier,
             debug_handles=about.debug_handles,
             edge_nodes=about.edge_nodes,
             aten_nodes=about.aten_nodes,
             suspects=suspects,
+            sensitivity=tensor.sensitivity,
             has_tolerance=tensor.has_tolerance,
             custom=tensor.custom,
             nodes=tuple(node for node in tensor.nodes if not is_glue(node)),

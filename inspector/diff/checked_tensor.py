@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
-from inspector.diff.causes.nonfinite import FirstNonfinite
+from inspector.diff.nonfinite import FirstNonfinite
 from inspector.findings import Finding
 from inspector.ir.graph import Node
 from inspector.mapping.pairing.checks import Check, Logged
@@ -31,6 +31,14 @@ class CheckedTensor:
     uncompared: tuple[str, ...] = ()
     # The fault by which the instruction read other values than were logged. It was judged on those.
     misread: Finding | None = None
+    # The variant of the backend's kernels that it was judged by.
+    variant: Finding | None = None
+    # A confirmed fault that may hurt many operators, so that one finding speaks for all their rows.
+    shared_fault: Finding | None = None
+    # The largest relative error with which it could have passed, where it did pass.
+    sensitivity: float | None = None
+    # For a backend's own tensor: the value of the graph that it turned out to be, in another layout or dtype.
+    copy_of: str | None = None
     first_nonfinite: list[FirstNonfinite] = field(default_factory=list)
     custom: dict[str, float | None] = field(default_factory=dict)
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from inspector.diff.blame import BLUNT_CHECK
 from inspector.diff.checked_tensor import CheckedTensor
-from inspector.diff.outputs import distance, nan_warnings
+from inspector.diff.nan_origin import nan_warnings
 from inspector.diff.overview import Overview
-from inspector.diff.result import CULPRIT, OK, UNCHECKED, Row
+from inspector.diff.result import CULPRIT, INHERITED, OK, UNCHECKED, Row
 from inspector.diff.run_checker import CheckedRun
 from inspector.findings import (
+    DIVERGED,
     MATCH,
     Cause,
     Finding,
@@ -19,7 +21,6 @@ from inspector.findings import (
     fault,
     place,
     place_parts,
-    ranked,
     remark,
     verdict_of,
 )
@@ -27,7 +28,10 @@ from inspector.ir.graph import refs_in
 from inspector.mapping.pairing.checks import BACKENDS_OWN, Check
 from inspector.mapping.pairing.run import PairedRun
 from inspector.numerics.families import Family, family_of
+from inspector.numerics.judgment import BLUNT
+from inspector.numerics.outputs import distance
 from inspector.replay.evaluate import RANDOM
+from inspector.verdict import Grounds, weighed
 
 _LISTED_REASONS, _LISTED_WEIGHTS = 5, 3
 # An output this far from the reference is worth a word even where every step is right.
@@ -38,8 +42,14 @@ _HARMLESS = (RANDOM, BACKENDS_OWN.code)
 @dataclass
 class Conclusion:
     findings: list[Finding] = field(default_factory=list)
+    has_chosen_precision: bool = False
     rows: list[Row] = field(default_factory=list)
     overview: Overview = field(default_factory=Overview)
+    # What keeps the verdict from `match` although no check objects: see `Grounds`.
+    skipped: list[Finding] = field(default_factory=list)
+    other_program: list[Finding] = field(default_factory=list)
+    # The culprit rows of each fault that several operators may share.
+    _shared: dict[Finding, list[int]] = field(default_factory=dict)
     _first_made: dict[str, Finding] = field(default_factory=dict)
     # The weights that the program holds other values for, and the culprit rows that read each.
     _stale: dict[str, list[int]] = field(default_factory=dict)
@@ -69,8 +79,9 @@ class Conclusion:
             elif row.status == CULPRIT:
                 self._fits_float16.append(tensor.judgment.fits_float16 and row.backend in narrow)
             self.findings += (each.about(rows=[number]) for each in self._first_nonfinite(run, tensor))
-            if tensor.misread:
-                self.findings.append(tensor.misread.about(rows=[number]))
+            self.findings += (each.about(rows=[number]) for each in (tensor.misread, tensor.variant) if each)
+            if tensor.shared_fault and row.status == CULPRIT:
+                self._shared.setdefault(tensor.shared_fault, []).append(number)
         self._add_stale(run, tensors, rows)
         self._add_drift(run, rows)
         self.findings += _restarts(run, rows, len(self.rows))
@@ -87,7 +98,12 @@ class Conclusion:
             if first.kind not in self._first_made:
                 about = run.paired.method.describe([first.node] if first.node else tensor.nodes)
                 parts = place_parts(about.module, about.op, about.source)
-                found = remark("first_nonfinite", **dict(first.finding.data), parts=parts)
+                is_placed = first.finding.code == "makes_nonfinite"
+                found = (
+                    remark("first_nonfinite", **dict(first.finding.data), parts=parts)
+                    if is_placed
+                    else first.finding.saying(parts=parts)
+                )
                 yield self._first_made.setdefault(first.kind, found.about(aten_nodes=about.aten_nodes))
 
     def _add_stale(self, run: CheckedRun, tensors: Sequence[CheckedTensor], rows: Sequence[Row]) -> None:
@@ -131,21 +147,21 @@ class Conclusion:
     def conclude(self) -> tuple[Finding, tuple[Finding, ...], list[int]]:
         """The summary, all findings with the most important first, and the culprits."""
         culprits = rank_culprits(self.rows)
-        explained = {number for rows in self._stale.values() for number in rows}
+        explained = {number for rows in (*self._stale.values(), *self._shared.values()) for number in rows}
         blamed = [self._blaming(each) for each in culprits if each not in explained]
-        findings = [*blamed, *self._stale_weights(), *self.findings]
-        if self._drift > _NOTABLE_DRIFT and not any(each.cause is Cause.EXPORT for each in findings):
+        findings = [*blamed, *self._shared_faults(), *self._stale_weights(), *self.findings]
+        if self._drift > _NOTABLE_DRIFT and verdict_of(findings) != DIVERGED:
             findings.append(remark("amplified_rounding", error=self._drift))
         if unknown := tuple(dict.fromkeys(name for each in self._uncompared.values() for name in each)):
             note = remark("constants_not_compared", names=unknown)
             findings.append(note.about(rows=self._uncompared, names=unknown))
-        findings += self._unchecked()
+        harmless, skipped = self._unchecked()
+        findings += [*harmless, *self._canceling()]
         if self._fits_float16 and all(self._fits_float16):
             findings.append(remark("float16_hint"))
         checked = sum(row.status != UNCHECKED for row in self.rows)
-        if not checked and verdict_of(findings) == MATCH:
-            findings.append(doubt("nothing_checked"))
-        ordered = ranked(findings)
+        grounds = Grounds(checked, [*skipped, *self.skipped], list(self._blunt()), self.other_program)
+        ordered = weighed(findings, grounds)
         summary = ordered[0] if verdict_of(ordered) != MATCH else _agreement(checked, len(self.rows), ordered)
         if len(blamed) > 1:
             summary = remark("and_more_places", first=summary, count=len(blamed) - 1)
@@ -161,15 +177,63 @@ class Conclusion:
         )
         return _blaming(worst).about(rows=[culprit, *alike])
 
-    def _unchecked(self) -> Iterator[Finding]:
-        # A reason that leaves the verdict as it is must not crowd out one that changes it.
-        reasons = sorted(self._excused, key=lambda each: (each.code in _HARMLESS, -len(self._excused[each])))
-        for reason in reasons[:_LISTED_REASONS]:
-            rows = self._excused[reason]
-            found = remark("not_checked", count=len(rows), reason=reason).about(rows=rows)
-            yield found if reason.code in _HARMLESS else replace(found, severity=Severity.DOUBT)
-        if len(reasons) > _LISTED_REASONS:
-            yield remark("more_reasons")
+    @property
+    def sensitivity(self) -> float | None:
+        passed = [row for row in self.rows if row.status in (OK, INHERITED) and not self._cancels(row)]
+        known = [row.sensitivity for row in passed if row.sensitivity is not None]
+        return max(known) if known and len(known) == len(passed) else None
+
+    def _cancels(self, row: Row) -> bool:
+        """One float32 operator whose terms cancel has no meaningful relative error."""
+        return (row.sensitivity or 0) > BLUNT and not (row.has_tolerance or self.has_chosen_precision)
+
+    def _canceling(self) -> Iterator[Finding]:
+        if rows := [
+            number for number, row in enumerate(self.rows) if row.status == OK and self._cancels(row)
+        ]:
+            yield remark("terms_cancel", count=len(rows)).about(rows=rows)
+
+    def _shared_faults(self) -> Iterator[Finding]:
+        for finding, numbers in self._shared.items():
+            rows = sorted((self.rows[each] for each in numbers), key=lambda row: -(row.impact or 0))
+            places = tuple(dict.fromkeys(place(row.module, row.op, row.source) for row in rows))
+            nodes = (node for row in rows for node in row.aten_nodes)
+            yield replace(
+                finding.saying(places=places), source=rows[0].source, remedy=f"{finding.code}_remedy"
+            ).about(rows=numbers, aten_nodes=nodes)
+
+    def _blunt(self) -> Iterator[Finding]:
+        """One finding, for the partition with the widest allowance."""
+        if numbers := self._excused.get(BLUNT_CHECK):
+            row = max((self.rows[each] for each in numbers), key=lambda row: row.allowance or 0)
+            where = place(row.module, row.op, None if row.is_partition else row.source)
+            code = "blunt_partition" if row.is_partition else "blunt_operator"
+            found = remark(
+                code,
+                place=where,
+                at=row.instruction,
+                backend=row.backend,
+                allowance=row.allowance,
+                error=row.own_rel_l2,
+            )
+            yield found.about(rows=numbers, aten_nodes=row.aten_nodes)
+
+    def _unchecked(self) -> tuple[list[Finding], list[Finding]]:
+        """The reasons that leave the verdict as it is, and those that keep it from `match`."""
+        reasons = sorted(
+            self._excused.keys() - {BLUNT_CHECK},
+            key=lambda each: (-len(self._excused[each]), self._excused[each]),
+        )
+        found = {
+            r: remark("not_checked", count=len(self._excused[r]), reason=r).about(rows=self._excused[r])
+            for r in reasons
+        }
+        harmless = [found[each] for each in reasons if each.code in _HARMLESS]
+        others = [found[each] for each in reasons if each.code not in _HARMLESS]
+        is_cut = max(len(harmless), len(others)) > _LISTED_REASONS
+        return [*harmless[:_LISTED_REASONS], *([remark("more_reasons")] if is_cut else [])], others[
+            :_LISTED_REASONS
+        ]
 
 
 def _module_reading(paired: PairedRun, weight: str) -> str:
@@ -241,7 +305,7 @@ def _blaming(row: Row) -> Finding:
         found = fault(
             "wrong_node", Cause.OPERATOR, place=place(row.module, row.op, row.source), at=row.instruction
         )
-    return found.about(aten_nodes=row.aten_nodes)
+    return replace(found, source=None if row.is_partition else row.source).about(aten_nodes=row.aten_nodes)
 
 
 def _place_of(row: Row) -> tuple[str, frozenset[str]]:
@@ -249,7 +313,10 @@ def _place_of(row: Row) -> tuple[str, frozenset[str]]:
 
 
 def rank_culprits(rows: Sequence[Row]) -> list[int]:
-    """The worst row of each faulty place. A partition's output that only includes another's is left out."""
+    """The worst row of each faulty place, by its impact and then by its own error.
+
+    An output of a partition is left out where its nodes only include those of another faulty output.
+    """
     failing = [number for number, row in enumerate(rows) if row.status == CULPRIT]
     places: dict[tuple[str, frozenset[str]], int] = {}
     for number in sorted(failing, key=lambda number: -(rows[number].own_rel_l2 or 0)):
@@ -258,8 +325,9 @@ def rank_culprits(rows: Sequence[Row]) -> list[int]:
     by_instruction: dict[tuple[str, int | None], list[frozenset[str]]] = {}
     for (method, nodes), number in places.items():
         by_instruction.setdefault((method, rows[number].instruction), []).append(nodes)
-    return [
+    kept = [
         number
         for (method, nodes), number in places.items()
         if not any(other < nodes for other in by_instruction[method, rows[number].instruction])
     ]
+    return sorted(kept, key=lambda number: -(rows[number].impact or 0))

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol
 
 import torch
 
 from inspector.diff.blame import Blame
 from inspector.diff.causes.constants import Constants
-from inspector.diff.causes.damage import BufferCheck
-from inspector.diff.conclusion import Conclusion
+from inspector.diff.conclusion import Conclusion, rank_culprits
+from inspector.diff.damage import BufferCheck
 from inspector.diff.exposure import effect_of_exposing
+from inspector.diff.impact import impacts
 from inspector.diff.options import Options, idle_patterns
-from inspector.diff.outputs import distance
 from inspector.diff.prerequisites import Evidence
 from inspector.diff.result import CULPRIT, CaseRow, Diagnosis, Row, Tensors
 from inspector.diff.run_checker import CheckedRun, RunChecker, buffer_start
@@ -36,11 +37,14 @@ from inspector.mapping.method import Method
 from inspector.mapping.pairing.checks import Logged
 from inspector.mapping.pairing.run import PairedRun, Placements, pair_run
 from inspector.mapping.pairing.runs import methods_of_runs
+from inspector.numerics.outputs import Agreement, distance
 from inspector.profile.memory import unsafe_plan
 from inspector.replay.evaluate import Evaluator
 
 # Expected outputs this far from the reference were not computed by the recorded graph.
 _OTHER_MODEL = 1e-3
+# Each culprit's impact takes a replay of the model, so only those with the largest own error get one.
+_MAX_IMPACTS = 32
 # Bytes of weights to keep between replays.
 _ONE_RUN_CACHE, _MANY_RUNS_CACHE = 2**26, 3 * 2**28
 
@@ -112,10 +116,11 @@ class _Diagnoser:
         is_sampled = self._is_stateful and not options.all_runs and is_long(evidence)
         self._sampling = Sampling() if is_sampled else None
         self._buffers = state.Buffers()
-        self._conclusion = Conclusion(list(evidence.doubts))
+        self._conclusion = Conclusion(list(evidence.doubts), options.precision is not None)
         self._cases: list[CaseRow] = []
         self._runs: dict[int, _Kept] = {}
         self._starts = StartStore()
+        self._sensitivities: dict[Hashable, float | None] = {}
         self._results: list[Logged] = []
 
     def run(self) -> Diagnosis:
@@ -125,7 +130,7 @@ class _Diagnoser:
                 self._add_run(number)
         conclusion = self._conclusion
         conclusion.findings += state.trap_warnings(self._all_methods.values())
-        conclusion.findings += self._sampling.findings() if self._sampling else ()
+        conclusion.skipped += self._sampling.findings() if self._sampling else ()
         conclusion.findings += self._files.notes
         graphs = {name: each.program for name, each in self._all_methods.items()}
         conclusion.findings += unused_input_files(self._files, graphs)
@@ -137,11 +142,18 @@ class _Diagnoser:
         if not any(each.cause is Cause.MEMORY for each in conclusion.findings):
             plans = (unsafe_plan(each.plan, each) for each in set(self._methods.values()) if each.plan)
             conclusion.findings += filter(None, plans)
+        self._measure_impacts()
         summary, findings, culprits = conclusion.conclude()
+        sensitivity = conclusion.sensitivity
+        moves = [conclusion.rows[each].impact for each in culprits]
         return Diagnosis(
             summary=summary,
             findings=findings,
-            overview=tuple(conclusion.overview.lines(findings, is_whole_chain=self._earlier is not None)),
+            overview=tuple(
+                conclusion.overview.lines(
+                    findings, sensitivity, moves, is_whole_chain=self._earlier is not None
+                )
+            ),
             rows=tuple(self._conclusion.rows),
             culprits=tuple(culprits),
             cases=tuple(cases.with_cases_not_run(self._cases, self._files, self._methods[0].name)),
@@ -149,7 +161,17 @@ class _Diagnoser:
             runs={number: run.prober.paired for number, run in self._runs.items()},
             tensors=self._tensors,
             outputs_only=frozenset(self._sampling.outputs_only if self._sampling else ()),
+            sensitivity=sensitivity,
         )
+
+    def _measure_impacts(self) -> None:
+        rows = self._conclusion.rows
+        culprits = [each for each in rank_culprits(rows) if rows[each].value][:_MAX_IMPACTS]
+        for run, kept in self._runs.items():
+            if mine := [each for each in culprits if rows[each].run == run]:
+                found = {row: (rows[row].value or "", tensors) for row, tensors in self._tensors(mine)}
+                for row, impact in impacts(kept.prober, kept.start(), found).items():
+                    rows[row] = replace(rows[row], impact=impact)
 
     def _select(self) -> list[int]:
         options, dump = self._options, self._evidence.dump
@@ -174,12 +196,21 @@ class _Diagnoser:
         self._refuse_other_model(paired)
         watched = self._watcher.values_in(paired) if self._watcher else ()
         prober = Prober(
-            paired, self._evidence.buffer, self._evaluator, self._options, self._constants, watched
+            paired,
+            self._evidence.buffer,
+            self._evaluator,
+            self._options,
+            self._constants,
+            watched,
+            self._sensitivities,
         )
         inputs = self._inputs.of(
             number, prober, buffer_start(prober, self._buffers).own, self._positions.next
         )
-        checker, sampling = RunChecker(number, prober, inputs, self._buffers), self._sampling
+        checker, sampling = (
+            RunChecker(number, prober, inputs, self._buffers, partial(self._inputs.stored, number)),
+            self._sampling,
+        )
         if sampling and number not in self._selected:
             return checker.skim(math.inf)
         if (
@@ -244,7 +275,7 @@ class _Diagnoser:
         )
         self._conclusion.overview.add(stages, *errors)
 
-    def _add_case(self, case: CaseRow, reference: cases.Agreement | None, rows: list[Row]) -> None:
+    def _add_case(self, case: CaseRow, reference: Agreement | None, rows: list[Row]) -> None:
         self._cases.append(case)
         if case.status != "fail" or any(row.status == CULPRIT for row in rows) or case.mismatched is None:
             return

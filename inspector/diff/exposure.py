@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from inspector.diff.outputs import distance
 from inspector.diff.run_checker import CheckedRun
 from inspector.findings import Finding, doubt, remark
 from inspector.ir.graph import Ref, refs_in
 from inspector.numerics.judgment import judge
+from inspector.numerics.outputs import distance
 from inspector.numerics.replay import Replay
 
 # Less than this is float32's own rounding.

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from inspector.findings import MATCH, Cause, Finding, Severity, remark, verdict_of
 
 MODULE, FLOAT = "module", "float"
+# Culprits that move the outputs by less than this share of their error are not the main reason for it.
+_MOST = 0.5
 
 
 @dataclass
@@ -24,15 +26,28 @@ class Overview:
             self.stages = unique
         self.error, self.device_error = _larger(self.error, error), _larger(self.device_error, device_error)
 
-    def lines(self, findings: Sequence[Finding], *, is_whole_chain: bool) -> Iterator[Finding]:
+    def lines(
+        self,
+        findings: Sequence[Finding],
+        sensitivity: float | None,
+        impacts: Sequence[float | None],
+        *,
+        is_whole_chain: bool,
+    ) -> Iterator[Finding]:
+        """`impacts` are those of the culprits."""
+        if verdict_of(findings) == MATCH and sensitivity is not None:
+            yield remark("sensitivity" if sensitivity else "sensitivity_exact", sensitivity=sensitivity)
         if not self.stages:
             return
         first = (
             remark("the_module") if self.stages[0] == MODULE else remark("the_graph", stage=self.stages[0])
         )
-        if self.error is not None:
-            code = "output_distance" if self.error else "outputs_equal"
-            yield remark(code, error=self.error, first=first, origin=self._origin(findings))
+        if self.error == 0:
+            yield remark("outputs_equal", first=first)
+        elif self.error is not None:
+            yield remark(
+                "output_distance", error=self.error, first=first, origin=(self._origin(findings, impacts),)
+            )
         checked = " → ".join([*self.stages, "device"])
         if not is_whole_chain:
             yield remark("covered_device_alone", chain=checked)
@@ -43,11 +58,21 @@ class Overview:
         if verdict_of(findings) == MATCH:
             yield remark("if_still_wrong" if self.stages[0] == MODULE else "if_still_wrong_capture")
 
-    def _origin(self, findings: Sequence[Finding]) -> Finding:
+    def _origin(self, findings: Sequence[Finding], impacts: Sequence[float | None]) -> Finding:
         faults = [each for each in findings if each.severity is Severity.FAULT]
-        steps = [each["step"] for each in faults if each.cause is Cause.EXPORT]
+        only_culprits = all(each.cause in (Cause.OPERATOR, Cause.CONSTANT) for each in faults)
+        if impacts and only_culprits and None not in impacts:
+            explained = sum(each or 0.0 for each in impacts)
+            if explained < _MOST * (self.error or 0.0):
+                rest = remark("rest_is_quantizing" if FLOAT in self.stages else "rest_is_unknown")
+                return remark("culprits_explain_little", impact=explained, rest=rest)
+        steps = [
+            remark("in_step", step=each.get("step", "export"))
+            for each in faults
+            if each.cause is Cause.EXPORT
+        ]
         if len(steps) < len(faults):
-            steps.append(f"{self.stages[-1]} → device")
+            steps.append(remark("on_the_device"))
         if steps:
             return remark("arose_in", steps=tuple(dict.fromkeys(steps)))
         if verdict_of(findings) != MATCH:

@@ -58,7 +58,10 @@ class Row:
     edge_nodes: tuple[str, ...] = ()
     aten_nodes: tuple[str, ...] = ()
     suspects: tuple[str, ...] = ()
-    # Not columns: whether `allowance` is the user's, their metrics, and the nodes behind `edge_nodes`.
+    impact: float | None = None
+    # Not columns: how sharp the check was, whether `allowance` is the user's, their metrics,
+    # and the nodes behind `edge_nodes`.
+    sensitivity: float | None = field(default=None, repr=False)
     has_tolerance: bool = field(default=False, repr=False)
     custom: Mapping[str, float | None] = field(default_factory=dict, repr=False)
     nodes: tuple[Node, ...] = field(default=(), repr=False)
@@ -107,7 +110,8 @@ class Diagnosis:
     # How far the outputs are off, what was covered, and what to try next.
     overview: tuple[Finding, ...]
     rows: tuple[Row, ...]
-    # Row numbers, the worst first. A node that is wrong in several runs or outputs is listed once.
+    # Row numbers, the one that moves the outputs most first. A node that is wrong in several runs or outputs
+    # is listed once.
     culprits: tuple[int, ...]
     cases: tuple[CaseRow, ...]
     # By run: where its inputs came from, and its graph with the instruction of each node.
@@ -117,6 +121,8 @@ class Diagnosis:
     tensors: Callable[[Collection[int]], Iterator[tuple[int, Tensors]]] = field(repr=False)
     # The runs of a long dump in which only the outputs were checked.
     outputs_only: Collection[int] = ()
+    # The largest own error that a checked tensor could have had and passed. `None` where that is not known.
+    sensitivity: float | None = None
 
     @property
     def verdict(self) -> str:

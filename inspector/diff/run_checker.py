@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import chain
 from typing import Any
 
 import torch
 
+from inspector.diff.causes.confirm import Hypothesis, Observation, confirm
 from inspector.diff.causes.preprocessing import preprocessing_guesses
-from inspector.diff.causes.start_guesses import StartGuess, is_position, other_numbers, start_guesses
-from inspector.diff.causes.swapped_outputs import undo_swaps
+from inspector.diff.causes.start_guesses import is_position, other_numbers, start_guesses
+from inspector.diff.causes.swapped_outputs import swapped_as_read
 from inspector.diff.checked_tensor import CheckedTensor
 from inspector.diff.runs import state
 from inspector.diff.runs.probe import NO_INPUTS, Prober
@@ -19,7 +21,7 @@ from inspector.diff.runs.recovered_inputs import embedded_indices
 from inspector.diff.runs.state import Buffers
 from inspector.diff.tensor_checker import TensorChecker
 from inspector.diff.walk import Start
-from inspector.findings import Cause, Finding, Severity, Value, doubt, fault, remark, warning
+from inspector.findings import Cause, Finding, Severity, Value, doubt, fault, place, remark
 from inspector.inputs.sources import Candidate, Trust
 from inspector.ir.graph import Ref, refs_in
 from inspector.mapping.pairing.checks import Check
@@ -31,10 +33,20 @@ from inspector.replay.evaluate import Missing
 
 # A first result this near to the reference, or this parallel to it, did not come from unrelated inputs.
 _RESEMBLING_ERROR, _RESEMBLING_COSINE = 0.25, 0.99
-# A guess is confirmed when it brings every first result this near.
-_CONFIRMED = 1e-3
 # Inputs this near to each other were only rounded on their way to the device.
 _SAME_INPUT = 1e-6
+_KERNEL_FORMS = (
+    *(
+        "all_zero",
+        "all_alike",
+        "saturated",
+        "saturated_twice",
+        "one_element",
+        "one_channel",
+        "swapped_outputs",
+    ),
+    *("permuted", "permuted_memory", "permuted_reading", "nonfinite_counts"),
+)
 _SHAPE_ONLY = ("sym_size", "sym_numel", "full_like", "zeros_like", "ones_like", "empty_like")
 
 
@@ -91,8 +103,15 @@ def buffer_start(prober: Prober, buffers: Buffers) -> Start:
 
 
 class RunChecker:
-    def __init__(self, number: int, prober: Prober, candidate: Candidate | None, buffers: Buffers) -> None:
-        self._method, self._buffers = prober.paired.method, buffers
+    def __init__(
+        self,
+        number: int,
+        prober: Prober,
+        candidate: Candidate | None,
+        buffers: Buffers,
+        stored_inputs: Callable[[], Iterable[Candidate]],
+    ) -> None:
+        self._method, self._buffers, self._stored_inputs = prober.paired.method, buffers, stored_inputs
         unknown = {
             each.name: each.constant if each.is_constant else NO_INPUTS
             for each in self._method.program.user_inputs
@@ -117,16 +136,14 @@ class RunChecker:
             {name: tensor for name, tensor in logged.items() if not is_equal(tensor, run.start.own[name])}
         )
         self._walk()
-        if undo_swaps(run.prober, run.start, run.tensors):
+        if self._undo_swaps():
             self._walk()
         explained: set[str] = set(logged)
         while suspects := [
             holder for holder in run.start.own if holder not in explained and self._all_readers_differ(holder)
         ]:
-            guesses = chain(self._guesses(suspects), self._input_guesses(suspects))
-            found = next(filter(self._is_confirmed, guesses), None)
+            found = self._explain(suspects)
             if found is None:
-                self._withhold_blame(suspects)
                 break
             self._accept(found)
             explained.update(found.values)
@@ -136,7 +153,7 @@ class RunChecker:
     def _walk(self) -> None:
         run = self.run
         walk = run.prober.walk(run.start)
-        checker = TensorChecker(walk, run.prober.options, run.prober.constants)
+        checker = TensorChecker(walk, run.prober)
         checks = with_progress(walk.paired.checks, f"Replaying run {run.number}")
         run.tensors = [each for step in walk.steps(checks) for each in checker.check(step)]
         run.device_results, run.reference_results = walk.final_values()
@@ -159,22 +176,51 @@ class RunChecker:
                 run.tensors.append(CheckedTensor(check, check.paired[value], nodes, judgment, error))
         return run
 
-    def _guesses(self, holders: Sequence[str]) -> Iterable[StartGuess]:
+    def _undo_swaps(self) -> bool:
+        """Pairs swapped outputs as their readers got them, which makes the delegate the one that differs."""
+        run, changed = self.run, False
+        for hypothesis, first, second in swapped_as_read(run.prober.walk(run.start), run.tensors):
+            if confirm(hypothesis, run.prober.readers(run.start.own, hypothesis.values)).is_confirmed:
+                first.trade_places(second)
+                changed = True
+        return changed
+
+    def _explain(self, suspects: Sequence[str]) -> Hypothesis | None:
+        """Other values at the start that explain why all readers of the suspects differ."""
+        run, fitted = self.run, set[str]()
+        readers = cache(lambda names: run.prober.readers(run.start.own, names))
+        for hypothesis in chain(self._guesses(suspects), self._input_guesses(suspects, readers)):
+            found = confirm(hypothesis, readers(tuple(hypothesis.values)))
+            if found.is_confirmed:
+                return hypothesis
+            fitted.update(hypothesis.values if found.is_only_fitted else ())
+        self._withhold_blame(suspects, fitted)
+        return None
+
+    def _guesses(self, holders: Sequence[str]) -> Iterable[Hypothesis]:
         return start_guesses(self._method, self._buffers, self.run.start.own, holders)
 
-    def _input_guesses(self, holders: Sequence[str]) -> Iterator[StartGuess]:
+    def _input_guesses(
+        self, holders: Sequence[str], readers: Callable[[tuple[str, ...]], list[Observation]]
+    ) -> Iterator[Hypothesis]:
         prober, start = self.run.prober, self.run.start.own
-        for holder in (each for each in holders if each in self._inputs):
+        for holder in (each for each in holders if each in self._inputs and not self._is_captured):
             expected = start[holder]
-            for value in other_numbers(expected, list(prober.first_results(start, [holder]))):
-                yield StartGuess({holder: value}, self._other_input(holder, value))
-            if self._is_captured:
-                continue
+            for stored in self._stored_inputs() if self._trust is Trust.GIVEN else ():
+                found = fault(
+                    "ran_stored_inputs", Cause.INPUT, name=holder, origin=self._origin, actual=stored.origin
+                )
+                yield Hypothesis(found.about(names=[holder]), stored.values)
+            for value, fitted_to in other_numbers(expected, readers((holder,))):
+                yield Hypothesis(
+                    self._other_input(holder, value), {holder: value}, fitted_to=fitted_to, is_rounded=True
+                )
             yield from preprocessing_guesses(holder, expected)
+            # A row of an embedding has many numbers for each index, so the rows do confirm their indices.
             indices = embedded_indices(prober, holder, {}) if isinstance(expected, torch.Tensor) else None
             if indices is not None and indices.numel() == expected.numel():
                 indices = indices.reshape(expected.shape).to(expected.dtype)
-                yield StartGuess({holder: indices}, self._other_input(holder, indices))
+                yield Hypothesis(self._other_input(holder, indices), {holder: indices})
 
     def _other_input(self, name: str, actual: Any) -> Finding:
         """A fault where we know what the input should have been."""
@@ -192,15 +238,8 @@ class RunChecker:
             found = fault("other_tensor", Cause.INPUT, name=name, run=run.number, origin=self._origin)
         return found.about(names=[name])
 
-    def _is_confirmed(self, guess: StartGuess) -> bool:
-        run = self.run
-        if all(is_equal(value, run.start.own[name]) for name, value in guess.values.items()):
-            return False
-        errors = run.prober.errors({**run.start.own, **guess.values}, guess.values)
-        before = run.prober.errors(run.start.own, guess.values)
-        return bool(errors) and max(errors) < _CONFIRMED * min(max(before, default=0), 1.0)
-
-    def _accept(self, guess: StartGuess) -> None:
+    def _accept(self, guess: Hypothesis) -> None:
+        assert guess.finding is not None
         run, names = self.run, set(guess.values)
         own, reference = {**run.start.own, **guess.values}, run.start.reference
         if guess.finding.severity is Severity.FAULT:
@@ -226,7 +265,7 @@ class RunChecker:
                 self._accept(guess)
                 logged = {name: tensor for name, tensor in logged.items() if name not in guess.values}
         for name in (each for each in logged if each in self._inputs):
-            self._accept(StartGuess({name: logged[name]}, self._other_input(name, logged[name])))
+            self._accept(Hypothesis(self._other_input(name, logged[name]), {name: logged[name]}))
         if stored := {name: tensor for name, tensor in logged.items() if name not in self._inputs}:
             run.start = Start({**run.start.own, **stored}, run.start.reference)
             run.tainted.update(stored)
@@ -256,28 +295,26 @@ class RunChecker:
         start, prober = self.run.start.own, self.run.prober
         if not isinstance(start[holder], torch.Tensor) or start[holder].dtype == torch.bool:
             return True
-        sides = (
-            prober.first_results(each, [holder]) for each in (start, {**start, holder: start[holder] + 1})
+        changed = {holder: start[holder] + 1}
+        return not all(
+            is_equal(each.replay.values[each.value], each.replay.given(changed).values[each.value])
+            for each in prober.readers(start, [holder])
         )
-        return not all(is_equal(first[1], second[1]) for first, second in zip(*sides, strict=False))
 
-    def _withhold_blame(self, holders: Sequence[str]) -> None:
+    def _withhold_blame(self, holders: Sequence[str], fitted: Collection[str]) -> None:
+        """`fitted` are the inputs for which another value would explain their readers just as well."""
         run = self.run
-        trust = run.candidate.trust if run.candidate else Trust.RECORDED
         for holder in holders:
             failed = [each for tensors in self._readers(holder).values() for each in tensors if each.failed]
-            resembles = all(
-                each.own and (each.own.rel_l2 < _RESEMBLING_ERROR or each.own.cosine > _RESEMBLING_COSINE)
-                for each in failed
-            )
             if holder in self._inputs:
-                if trust is Trust.GIVEN and not resembles and not self._is_captured:
-                    run.findings.append(warning("readers_differ_widely", name=holder, origin=run.origin))
-                if trust is Trust.GIVEN or (trust is not Trust.RECORDED and resembles):
+                if holder not in fitted and self._were_surely_given(failed):
                     continue
-                run.findings.append(
-                    doubt("unsure_inputs", name=holder, origin=run.origin).about(names=[holder])
+                about = self._method.describe(failed[0].nodes)
+                code = "unsure_given_inputs" if self._trust is Trust.GIVEN else "unsure_inputs"
+                found = doubt(
+                    code, name=holder, origin=run.origin, place=place(about.module, about.op, about.source)
                 )
+                run.findings.append(found.about(names=[holder], aten_nodes=about.aten_nodes))
                 run.candidate = None
             elif self._is_vouched_for(holder):
                 continue
@@ -285,6 +322,21 @@ class RunChecker:
                 self._report_buffers([holder])
             for each in failed:
                 each.excuse(remark("other_start", name=holder))
+
+    def _were_surely_given(self, failed: Sequence[CheckedTensor]) -> bool:
+        """Whether the device had our inputs, although all their readers differ."""
+        resembles = all(
+            each.own and (each.own.rel_l2 < _RESEMBLING_ERROR or each.own.cosine > _RESEMBLING_COSINE)
+            for each in failed
+        )
+        # Other inputs would not give the right values in another order, or leave most elements right.
+        has_form = all(
+            each.shared_fault or any(e.code in _KERNEL_FORMS for e in each.judgment.evidence)
+            for each in failed
+        )
+        if self._trust is Trust.GIVEN:
+            return self._is_captured or resembles or has_form
+        return self._trust is not Trust.RECORDED and resembles
 
     def _is_vouched_for(self, holder: str) -> bool:
         """The same method wrote the buffer in the run before, and no other could have touched it."""

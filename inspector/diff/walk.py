@@ -77,7 +77,7 @@ class Walk:
 
     @cached_property
     def _reference(self) -> LiveValues:
-        """Counting the uses takes a pass over the whole graph, which a look at its first steps is spared."""
+        """Lazy, because probing the first steps needs no use counts."""
         returned, checks = list(refs_in(self.graph.outputs)), self.paired.checks
         nodes = {*self.graph.cone(returned), *(node for check in checks for node in check.cone)}
         compared = (value for check in checks for value in check.paired)
@@ -116,6 +116,11 @@ class Walk:
             if wanted(check):
                 yield check, self._replay(check)
             self.logged.update(check.paired)
+
+    def replay_to(self, value: str) -> Replay:
+        """The own replay of a value that no check of the walk is paired with."""
+        nodes = self.graph.cone([value], self.logged.__contains__)
+        return Replay(self.graph, nodes, [value], self.leaf, self._evaluator, self._policy)
 
     def skim(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """`final_values`, with one replay and no look at the tensors on the way."""

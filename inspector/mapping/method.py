@@ -45,6 +45,10 @@ class Method:
         delegates = self._recorded_maps.delegates.items()
         self._folding = [index for index, each in delegates if backend_of(each.backend).folds_quantization]
 
+    @property
+    def folds_quantization(self) -> bool:
+        return bool(self._folding)
+
     @cached_property
     def program(self) -> ExportedGraph:
         """The last graph recorded, with the quantization that a backend's passes took out of it."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import chain, combinations, islice
 
 from inspector.ir.control_flow import WRITE_BACK
@@ -16,6 +17,7 @@ from inspector.mapping.steps import Step
 from inspector.mapping.unroll import Unrolled
 
 _MAX_CHOICES = 400
+PRODUCTS = ("addmm", "mm", "bmm")
 
 
 class Placement:
@@ -41,6 +43,12 @@ class Placement:
         for position, step in enumerate(steps):
             chosen = self._choose_partition(position) if step.is_delegate else self._choose_kernel(position)
             self._settle(position, chosen)
+
+    @cached_property
+    def unplaced_products(self) -> list[Node]:
+        return [
+            node for node in self.graph.nodes if node.base_op in PRODUCTS and node not in self.position_of
+        ]
 
     def is_certain(self, position: int) -> bool:
         return position not in self.guessed and self.tied.isdisjoint(self.members[position])

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 
 from inspector.device.interface import Device
 from inspector.errors import InspectorError
-from inspector.findings import Finding, remark
+from inspector.findings import DIVERGED, Finding, remark, verdict_of
 from inspector.formats.files import Files
 from inspector.lowering.prepare import explained, split_options
 from inspector.lowering.quiet import quietly
 from inspector.lowering.subjects import recorded_backend, subjects_of
 from inspector.lowering.units import Unit
 from inspector.minimizer.dissection import Dissection
+from inspector.minimizer.guarded import warm_up
 from inspector.minimizer.output_checker import OutputChecker
 from inspector.minimizer.reproduction import recipe_of
 from inspector.minimizer.result import SearchResult, search_result, trial_row
@@ -27,9 +28,17 @@ from inspector.views.wording import counted
 
 
 def minimized(
-    model: Any, inputs: Any, options: Mapping[str, Any], settings: Settings, device: Device
+    model: Any,
+    inputs: Any,
+    options: Mapping[str, Any],
+    settings: Settings,
+    device: Device,
+    unreproduced: Callable[[], Sequence[Finding]],
 ) -> SearchResult:
-    """`model` may be the `Files` of a record. `options` are those of export and lowering."""
+    """`model` may be the `Files` of a record. `options` are those of export and lowering.
+
+    `unreproduced` gives the fault that the files show, for a search that finds none.
+    """
     if isinstance(model, Files) and options.get("partitioner") is None and options.get("lower") is None:
         options = {**options, "partitioner": recorded_backend(model)}
     preparation, lowering = split_options("minimize", options)
@@ -45,6 +54,7 @@ def minimized(
             advance(f"{trial.purpose}, {counted(len(trial.units), 'node')}: {trial.kind}")
 
         recipe = recipe_of(lowering, settings.tolerance)
+        warm_up(lowering, device.timeout)
         try:
             for subject in subjects_of(model, inputs, **preparation):
                 with explained("Running the graph in PyTorch"):
@@ -56,13 +66,13 @@ def minimized(
                 units, notes = _chosen(dissection, settings)
                 searches.append(Search(bench, settings, units, findings=notes))
                 searches[-1].run()
-                if searches[-1].culprits:
+                if searches[-1].culprits or verdict_of(searches[-1].findings) == DIVERGED:
                     break
         except KeyboardInterrupt:
             if not searches:
                 raise
             interrupted = True
-    return search_result(searches, trials, recipe, interrupted)
+    return search_result(searches, trials, recipe, interrupted, unreproduced)
 
 
 def _chosen(dissection: Dissection, settings: Settings) -> tuple[tuple[Unit, ...], list[Finding]]:

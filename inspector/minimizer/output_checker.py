@@ -8,16 +8,15 @@ from typing import Any
 
 import torch
 
-from inspector.backends import backend_of
-from inspector.backends.portable import PORTABLE
 from inspector.backends.record import Numerics
-from inspector.diff.options import Options
+from inspector.diff.unplaced import judged_as_any, possible_numerics
 from inspector.findings import Finding, remark
 from inspector.formats.program import read_program
 from inspector.formats.source import open_source
 from inspector.ir.graph import Node, TensorMeta
 from inspector.minimizer.dissection import Dissection
-from inspector.numerics.judgment import Judgment, judge
+from inspector.numerics.grids import grid_of
+from inspector.numerics.judgment import Expectation, Judgment
 from inspector.numerics.metrics import Metrics
 from inspector.numerics.replay import replay_of
 from inspector.numerics.tolerance import Tolerance
@@ -60,14 +59,7 @@ class OutputChecker:
 
     def for_program(self, content: bytes) -> OutputChecker:
         plans = read_program(open_source(content)).methods.values()
-        found = {
-            each.name if each.kind == "delegate" else PORTABLE: each.compile_specs
-            for plan in plans
-            for each in plan.instructions
-        }
-        options = Options(precision=dict.fromkeys(found, self.precision) if self.precision else None)
-        backends = [options.numerics_of(backend_of(name), specs) for name, specs in found.items()]
-        return replace(self, backends=tuple(backends) or self.backends)
+        return replace(self, backends=tuple(possible_numerics(plans, self.precision)))
 
     def own_errors(self, device: Mapping[str, Any], inputs: Collection[str]) -> list[CheckedOutput]:
         """Each value against a replay from the device's values before it, so that none inherits an error."""
@@ -78,25 +70,23 @@ class OutputChecker:
 
     def one(self, value: str, device: Any, known: Mapping[str, Any], reference: Any = None) -> CheckedOutput:
         """`reference` stands in for the replayed value."""
-        attempts = [self._as(each, value, device, known, reference) for each in self.backends]
-        return min(attempts, key=lambda each: (each.failed, each.rel_l2 or 0.0))
-
-    def _as(
-        self, numerics: Numerics, value: str, device: Any, known: Mapping[str, Any], reference: Any
-    ) -> CheckedOutput:
         graph, values, evaluator = self.dissection.graph, self.dissection.values, self.dissection.evaluator
-        replay = replay_of(
-            graph, value, known.__contains__, {**values, **known}.get, evaluator, policy=lambda _: numerics
-        )
+        plain = replay_of(graph, value, known.__contains__, {**values, **known}.get, evaluator)
         if _described(device) != _described(values[value]):
             other = remark("other_result_type", actual=_described(device), expected=_described(values[value]))
-            return CheckedOutput(
-                value, replay.nodes, Judgment(True, Metrics(mismatched=1), evidence=(other,))
-            )
-        expected = replay.expectation(value)
-        expected = expected if reference is None else replace(expected, value=reference)
-        scale = expected.grid.scale if expected.grid and not device.is_floating_point() else 1.0
-        return CheckedOutput(value, replay.nodes, judge(device, expected, self.tolerance), scale)
+            return CheckedOutput(value, plain.nodes, Judgment(True, Metrics(mismatched=1), evidence=(other,)))
+
+        def adjust(expected: Expectation) -> Expectation:
+            return expected if reference is None else replace(expected, value=reference)
+
+        replays = [plain.throughout(each) for each in self.backends]
+        judgment, _ = judged_as_any(value, device, replays, self.tolerance, adjust)
+        # With a precision, the user has chosen the wide allowance.
+        judgment = replace(judgment, is_blunt=judgment.is_blunt and self.precision is None)
+        grid = grid_of(graph, value)
+        return CheckedOutput(
+            value, plain.nodes, judgment, grid.scale if grid and not device.is_floating_point() else 1.0
+        )
 
 
 def _described(value: Any) -> str:

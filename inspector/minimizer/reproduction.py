@@ -12,11 +12,14 @@ from typing import Any
 
 import jinja2
 import torch
+from torch.export import ExportedProgram
 
 from inspector.capturing.bundle import bundled
 from inspector.device.host import Host
 from inspector.formats.cases import Case
 from inspector.lowering.lower import Lowering
+from inspector.lowering.rebuild import PROVENANCE
+from inspector.lowering.units import graph_copy
 from inspector.minimizer.spelling import Speller, UnspellableError
 from inspector.minimizer.trials import Bench, Trial
 from inspector.numerics.allowance import Allowance
@@ -75,13 +78,18 @@ def reproduction_folder(out: str | os.PathLike[str]) -> OwnFolder:
 
 
 def reproduction(
-    bench: Bench, trial: Trial, recipe: Recipe, bug_report: Callable[..., str]
+    bench: Bench, trial: Trial, recipe: Recipe, bug_report: Callable[..., str], *, source: bool = True
 ) -> dict[str, bytes]:
     subgraph, method = bench.subgraph(trial), bench.checker.dissection.subject.method
     assert subgraph.program is not None
+    program = subgraph.program if source else _without_source(subgraph.program)
+    if not source and (
+        recipe.definitions or any("executorch" not in each and "torch" not in each for each in recipe.imports)
+    ):
+        recipe = Recipe(problem="the source of the passes was left out")
     inputs, expected = tuple(subgraph.device_inputs), tuple(subgraph.reference_outputs)
     contents = {
-        "minimal.pt2": saved(subgraph.program, torch.export.save),
+        "minimal.pt2": saved(program, torch.export.save),
         "input_0.pt": saved(inputs),
         "output_ref_0.pt": saved(expected),
     }
@@ -113,6 +121,16 @@ def reproduction(
         ),
     }
     return contents | {name: text.encode() for name, text in texts.items()}
+
+
+def _without_source(program: ExportedProgram) -> ExportedProgram:
+    program = graph_copy(program)
+    for module in (each for each in program.graph_module.modules() if isinstance(each, torch.fx.GraphModule)):
+        for node in module.graph.nodes:
+            node.meta = {
+                key: each for key, each in node.meta.items() if key not in (*PROVENANCE, "from_node")
+            }
+    return program
 
 
 def _limits(bench: Bench, trial: Trial) -> dict[int, tuple[float, float]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,10 +10,8 @@ from inspector.findings import (
     Cause,
     Finding,
     Quoted,
-    doubt,
     fault,
     place,
-    ranked,
     remark,
     verdict_of,
 )
@@ -24,6 +22,7 @@ from inspector.minimizer.dissection import Dissection
 from inspector.minimizer.reproduction import Recipe
 from inspector.minimizer.search import Search
 from inspector.minimizer.trials import Trial
+from inspector.verdict import Grounds, weighed
 
 _PLACE = ("aten_nodes", "op", "module", "source")
 CULPRIT_COLUMNS = (*_PLACE, "method", "run", "kind", "message", "rel_l2", "allowance", "minimal")
@@ -103,7 +102,11 @@ class SearchResult:
 
 
 def search_result(
-    searches: Sequence[Search], trials: list[dict[str, Any]], recipe: Recipe, interrupted: bool
+    searches: Sequence[Search],
+    trials: list[dict[str, Any]],
+    recipe: Recipe,
+    interrupted: bool,
+    unreproduced: Callable[[], Sequence[Finding]],
 ) -> SearchResult:
     search = searches[-1]
     failing = [*search.culprits, *filter(None, [search.best])]
@@ -119,11 +122,20 @@ def search_result(
         for n, r in enumerate(culprits)
     ]
     findings += [finding for each in searches for finding in each.findings]
-    if interrupted:
-        findings.append(doubt("interrupted"))
+    grounds = Grounds(
+        len(trials),
+        [
+            *(gap for each in searches for gap in each.skipped),
+            *([remark("interrupted")] if interrupted else []),
+        ],
+        [gap for each in searches for gap in each.blunt],
+        () if failing or interrupted else unreproduced(),
+    )
     if failing and recipe.problem:
         findings.append(remark("lowering_not_spelled", reason=Quoted(recipe.problem)))
-    return SearchResult(search, recipe, failing, culprits, trials, _exposed_rows(search), ranked(findings))
+    return SearchResult(
+        search, recipe, failing, culprits, trials, _exposed_rows(search), weighed(findings, grounds)
+    )
 
 
 def _culprit_row(search: Search, trial: Trial, run: int) -> dict[str, Any]:

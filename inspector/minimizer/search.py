@@ -13,10 +13,12 @@ from torch.export import ExportedProgram
 from inspector.device.errors import RunError
 from inspector.diff.options import Options
 from inspector.errors import InspectorError
-from inspector.findings import Finding, doubt, remark
+from inspector.findings import Cause, Finding, Phase, doubt, fault, remark
+from inspector.ir.graph import TensorMeta
 from inspector.lowering.buffer_writes import failing_writes
 from inspector.lowering.keep_off import keep_off
 from inspector.lowering.strategies import STRATEGIES
+from inspector.lowering.subjects import Subject
 from inspector.lowering.units import Unit
 from inspector.minimizer.dissection import Cut, Dissection
 from inspector.minimizer.output_checker import CheckedOutput
@@ -24,6 +26,7 @@ from inspector.minimizer.trials import LOWERING_ERROR, NOT_TRIED, PASS, WRONG, B
 from inspector.numerics.metrics import compare
 from inspector.numerics.ties import picks_positions
 from inspector.numerics.tolerance import Tolerance
+from inspector.replay.tensors import dtype_name
 
 Units = tuple[Unit, ...]
 
@@ -64,6 +67,9 @@ class Search:
     workaround: Trial | None = None
     findings: list[Finding] = field(default_factory=list)
     anything_ran: bool = False
+    # The gaps that keep a search without a culprit from `match`.
+    skipped: list[Finding] = field(default_factory=list)
+    blunt: list[Finding] = field(default_factory=list)
     _trials: dict[Units, Trial] = field(default_factory=dict)
 
     @property
@@ -81,8 +87,7 @@ class Search:
                 self._look_inside(whole)
             if len(self.culprits) == count:
                 if not whole.failed:
-                    if whole.kind == NOT_TRIED:
-                        self.findings.append(doubt("not_all_judged", reason=whole.findings))
+                    self._note_gaps(whole)
                     break
                 self._shrink(whole)
             self.best = None
@@ -92,6 +97,14 @@ class Search:
         elif not self.anything_ran:
             self._check_that_anything_runs()
         self._try_workaround()
+
+    def _note_gaps(self, whole: Trial) -> None:
+        if whole.kind == NOT_TRIED:
+            self.skipped.append(remark("not_all_judged", reason=whole.findings))
+        # Inner values make up for a blunt check of the outputs, if each of them was checked sharply.
+        sharper = self.exposed if self.exposed and not self.exposing_changed_result else whole.judged
+        if wide := [each.allowance or 0.0 for each in sharper if each.judgment.is_blunt]:
+            self.blunt.append(remark("blunt_search", allowance=max(wide)))
 
     def _trial(self, units: Units, purpose: str, exposed: Sequence[Unit] = ()) -> Trial:
         if not exposed and units in self._trials:
@@ -180,20 +193,34 @@ class Search:
             self.findings.append(remark("exposing_changed_result", error=error))
 
     def _try_as_exported(self) -> None:
-        """Subgraphs have fixed sizes and no buffers, which could hide a fault."""
-        dissection = self.dissection
-        differs = dissection.subject.exported.range_constraints or dissection.is_stateful
+        """A subgraph is exported afresh for this run's inputs, with no buffers and no random nodes."""
+        dissection, subject = self.dissection, self.dissection.subject
+        random = [unit for unit in dissection.units if dissection.is_random(unit)]
+        other_inputs = _inputs_unlike_example(subject)
+        differs = subject.exported.range_constraints or dissection.is_stateful or other_inputs
         if differs and self._can_run_as_exported():
             trial = self.bench.as_exported("as exported")
-            if trial.failed:
-                self.culprits.append(trial)
-                self._explain_as_exported(trial)
+        elif (random or other_inputs) and len(self.units) + len(random) == len(dissection.units):
+            trial = self.bench.unjudged_trial("as exported", subject.exported, must_run=True)
+            trial.units, trial.is_as_exported = tuple(dissection.units), True
+        else:
+            return
+        if not trial.failed:
+            return
+        alone = (self._trial((unit,), "random node alone") for unit in random)
+        if same := next((each for each in alone if each.kind == trial.kind), None):
+            self.culprits.append(same)
+        elif other_inputs and trial.kind != LOWERING_ERROR:
+            self.findings.append(other_inputs)
+        else:
+            self.culprits.append(trial)
+            self._explain_as_exported(trial)
 
     def _explain_as_exported(self, trial: Trial) -> None:
         exported = self.dissection.subject.exported
 
         def fails_to_lower(program: ExportedProgram) -> bool:
-            return self.bench.lowering_trial("fewer writes", program).failed
+            return self.bench.unjudged_trial("fewer writes", program).failed
 
         if trial.kind == LOWERING_ERROR:
             trial.writes = failing_writes(exported, fails_to_lower)
@@ -244,3 +271,24 @@ class Search:
             self.workaround = self.bench.as_exported(purpose, changed)
         else:
             self.workaround = dataclasses.replace(self.bench, lowering=changed).trial(self.units, purpose)
+
+
+def _inputs_unlike_example(subject: Subject) -> Finding | None:
+    """For the first input whose dtype or fixed sizes are not those that the program was exported with."""
+    holders = {
+        node.name: node.meta.get("val") for node in subject.exported.graph.nodes if node.op == "placeholder"
+    }
+    for name, given in zip(subject.exported.graph_signature.user_inputs, subject.inputs, strict=False):
+        example = holders.get(str(name))
+        if isinstance(example, torch.Tensor) and isinstance(given, torch.Tensor):
+            sizes = tuple(size if isinstance(size, int) else None for size in example.shape)
+            expected, actual = (
+                TensorMeta(dtype_name(example), sizes),
+                TensorMeta(dtype_name(given), tuple(given.shape)),
+            )
+            if not expected.admits(actual.dtype, tuple(given.shape)):
+                found = fault(
+                    "input_unlike_export", Cause.INPUT, name=name, actual=str(actual), expected=str(expected)
+                )
+                return found.at(Phase.RUN).about(names=[name])
+    return None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,10 +16,11 @@ from inspector.device.session import DeviceSession
 from inspector.errors import InspectorError, summary
 from inspector.findings import Finding, Quoted, remark
 from inspector.formats.captured_runs import CapturedRun
-from inspector.lowering.lower import Lowering, data_files
+from inspector.lowering.lower import Lowering
 from inspector.lowering.prepare import with_own_tensors
 from inspector.lowering.units import Unit
 from inspector.minimizer.dissection import Cut
+from inspector.minimizer.guarded import lowered_guardedly
 from inspector.minimizer.output_checker import CheckedOutput, OutputChecker
 from inspector.views.wording import Wording
 
@@ -78,13 +78,15 @@ class Trial:
         return self.kind, self.error_signature
 
 
-def _signature(error: RunError) -> str:
-    if error.kind != LOWERING_ERROR:
-        return error.operator
-    cause: BaseException = error
-    while cause.__cause__:
-        cause = cause.__cause__
-    return re.sub(r"[^A-Za-z]", "", type(cause).__name__ + str(cause).strip().partition("\n")[0])[:48]
+class _LoweringError(RunError):
+    def __init__(self, message: str, signature: str) -> None:
+        super().__init__(LOWERING_ERROR, message)
+        self.signature = signature
+
+
+def _note_failure(trial: Trial, error: RunError) -> None:
+    trial.kind, trial.findings = error.kind, (remark("quoted", text=Quoted(error.message)),)
+    trial.error_signature = error.signature if isinstance(error, _LoweringError) else error.operator
 
 
 @dataclass
@@ -122,15 +124,15 @@ class Bench:
         trial.program = dissection.subject.exported
         return self._finish(trial, lowering or self.lowering)
 
-    def lowering_trial(self, purpose: str, program: ExportedProgram) -> Trial:
-        """Passes if the program can be lowered, whatever it computes."""
+    def unjudged_trial(self, purpose: str, program: ExportedProgram, *, must_run: bool = False) -> Trial:
+        """Passes if the program can be lowered, and run where it must, whatever it computes."""
         subject, start = self.checker.dissection.subject, time.perf_counter()
         trial = Trial(purpose, (), Cut([], [], []), PASS, program=program, inputs=subject.inputs)
         try:
             self.run(trial, self.lowering)
         except RunError as error:
-            if error.kind == LOWERING_ERROR:
-                trial.kind, trial.findings = error.kind, (remark("quoted", text=Quoted(str(error))),)
+            if must_run or error.kind == LOWERING_ERROR:
+                _note_failure(trial, error)
         trial.seconds = time.perf_counter() - start
         self.on_trial(trial)
         return trial
@@ -152,8 +154,7 @@ class Bench:
         try:
             outputs = self.run(trial, lowering)
         except RunError as error:
-            trial.kind, trial.error_signature = error.kind, _signature(error)
-            trial.findings = (remark("quoted", text=Quoted(str(error))),)
+            _note_failure(trial, error)
         else:
             self._judge(trial, outputs)
         trial.seconds = time.perf_counter() - start
@@ -163,19 +164,11 @@ class Bench:
     def run(self, trial: Trial, lowering: Lowering) -> list[Any]:
         assert trial.program is not None
         method = self.checker.dissection.subject.method
-        try:
-            result = lowering({method: with_own_tensors(trial.program)}, record=False)
-        except InspectorError:
-            raise
-        except Exception as error:
-            raise RunError(LOWERING_ERROR, summary(error)) from error
-        content = getattr(result, "buffer", result)
-        if not isinstance(content, bytes | bytearray):
-            raise InspectorError(
-                f"lower= returned a {type(result).__name__}. Return a program manager, or a .pte's bytes."
-            )
-        trial.data = list(data_files(result).values())
-        trial.content = bytes(content)
+        program = with_own_tensors(trial.program)
+        lowered = lowered_guardedly(lambda: lowering({method: program}, record=False), self.device.timeout)
+        if lowered.error is not None:
+            raise _LoweringError(lowered.error, lowered.signature)
+        trial.content, trial.data = lowered.content, lowered.data
         with DeviceSession(self.device, trial.content, trial.data) as session:
             return session.run([CapturedRun(method, tuple(trial.inputs))])[0]
 

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from inspector.ir.graph import Node
+from inspector.numerics.elements import PEAK_FACTOR, ElementLimits
 from inspector.numerics.families import DIVIDES, Family, family_of
 from inspector.numerics.metrics import Metrics
 from inspector.numerics.rounding import EPS, Policy, epsilon, requantizes, term_count
@@ -27,8 +28,6 @@ _FLOORS = {
     Family.NORM: (32, 3.0),
     Family.OTHER: (32, 1.0),
 }
-# One element may be off by this many times the share that the whole tensor may.
-_PEAK_FACTOR = 6
 
 
 @dataclass(frozen=True)
@@ -39,6 +38,9 @@ class Allowance:
     peak: float
     covers_nonfinite: bool = False
     bias: float = math.inf
+    elements: ElementLimits | None = None
+    # The tensor's relative error against the nearest replay that has no random error in it.
+    nearest: float = math.inf
 
     def admits(self, error: Metrics) -> bool:
         return (
@@ -57,7 +59,7 @@ def floor_allowance(relative: float, error: Metrics) -> Allowance:
     flushed = torch.finfo(torch.float32).tiny
     return Allowance(
         relative * error.reference_norm + flushed * math.sqrt(error.count),
-        _PEAK_FACTOR * relative * error.reference_peak + flushed,
+        PEAK_FACTOR * relative * error.reference_peak + flushed,
     )
 
 
@@ -68,6 +70,10 @@ class Floor:
     policy: Policy
     quantizes: bool = False
     requantizes_in_fixed_point: bool = False
+    # True where a node computes in fewer than 32 bits.
+    is_narrow: bool = False
+    # The smallest normal number of the narrowest type in use. A device may flush smaller ones to zero.
+    tiny: float = torch.finfo(torch.float32).tiny
     _squares: float = field(default=0.0, repr=False)
 
     def __call__(self, node: Node, args: list[Any], apply: Apply) -> tuple[Any, ...]:
@@ -80,6 +86,9 @@ class Floor:
             ulps, growth = _FLOORS[Family.ARITHMETIC if node.base_op in DIVIDES else family]
             root = math.sqrt(term_count(node, family, args, first)) if growth else 0.0
             eps = epsilon(first.real.dtype if first.is_complex() else first.dtype, numerics.epsilon)
+            if first.dtype == torch.float16 or numerics.precision == "float16":
+                self.tiny = torch.finfo(torch.float16).tiny
+            self.is_narrow |= eps > EPS
             if eps <= EPS:
                 self._squares += ((ulps + growth * root) * eps) ** 2
             elif ulps or numerics.epsilon:

@@ -32,7 +32,7 @@ _MEMBERS = {
         clamp_min clamp_max abs neg maximum minimum amax amin max_pool1d max_pool2d max_pool3d zeros ones
         zeros_like ones_like upsample_nearest2d logical_and logical_or logical_not logical_xor bitwise_and
         bitwise_or bitwise_not bitwise_xor any all isnan isinf sym_size dropout masked_select
-        update_cache update_cache_with_indices index_copy fallback""",
+        update_cache update_cache_with_indices index_copy fallback integer_kernel""",
     Family.ARITHMETIC: """
         add sub rsub mul div reciprocal sqrt square leaky_relu prelu _prelu_kernel full full_like
         scalar_tensor fill _to _to_dim_order to type_as dequantize_per_tensor dequantize_per_channel

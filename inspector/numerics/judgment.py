@@ -12,6 +12,7 @@ import torch
 
 from inspector.findings import Finding, Quoted, Value, remark
 from inspector.numerics.allowance import Allowance, floor_allowance
+from inspector.numerics.elements import differences, is_evenly_within, magnitudes
 from inspector.numerics.fault_forms import describe_fault
 from inspector.numerics.grids import Grid
 from inspector.numerics.metrics import Metrics, comparable, compare
@@ -23,6 +24,10 @@ _log = logging.getLogger(__name__)
 _HALF_ERRORS = (3e-5, 0.1)
 # Below this, an allowance is only the room for flushed subnormals, which is not worth showing.
 _NEGLIGIBLE = 1e-20
+# A check is blunt where rounding could explain a relative error this large.
+BLUNT = 0.05
+# A blunt check still vouches for a tensor that is this near to a replay.
+_PLAINLY_EQUAL = 1e-4
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,10 @@ class Expectation:
     in_16_bits: Callable[[], Expectation | None] = lambda: None
     # Whether the backend may have picked those without being told to.
     is_precision_open: Callable[[], bool] = lambda: False
+    # An upper estimate of the norm that `measure` would allow. This costs one replay, or a few.
+    estimate: Callable[[], float] = lambda: 0.0
+    # True for one float32 operator that adds terms up. A wide allowance then only says that its terms cancel.
+    is_single_float_operator: bool = False
 
     def real(self, tensor: torch.Tensor) -> torch.Tensor:
         return self.grid.real(tensor) if self.grid else tensor
@@ -60,6 +69,8 @@ class Judgment:
     evidence: tuple[Finding, ...] = ()
     is_tie: bool = False
     fits_float16: bool = False
+    # True where it passed, but only because the allowance is so wide that it could hide a large fault.
+    is_blunt: bool = False
 
 
 def judge(
@@ -89,22 +100,65 @@ def judge(
     fits = tolerance is None and form is None and _fits_16_bits(actual, expected, error)
     if fits and expected.is_precision_open():
         return replace(judgment, excuse=remark("precision_open"))
-    evidence = tuple(filter(None, (form, _failed_test(error, judgment.limits))))
+    evidence = tuple(filter(None, (form, *judgment.evidence, _failed_test(error, judgment.limits))))
     return replace(judgment, evidence=evidence, fits_float16=fits)
 
 
+def is_within_floor(actual: torch.Tensor, expected: torch.Tensor, floor: float, error: Metrics) -> bool:
+    """The quick test. Integers and booleans have no floor."""
+    if not (expected.is_floating_point() or expected.is_complex()):
+        return error.is_exact
+    return floor_allowance(floor, error).admits(error) and is_evenly_within(actual, expected, floor, error)
+
+
+def sensitivity_of(judgment: Judgment, expected: Expectation, *, accepts_blunt: bool = False) -> float | None:
+    """The largest relative error with which a tensor could have passed, or an upper estimate of that.
+
+    `None` where the user's function judged it. `accepts_blunt` says that a blunt check counts as passed.
+    """
+    reference, limits = expected.real(expected.value), judgment.limits
+    if judgment.is_tie or not (reference.is_floating_point() or reference.is_complex()):
+        return 0.0 if limits is None or not math.isinf(limits.peak) else judgment.allowance
+    if limits is None or math.isinf(limits.peak):
+        return judgment.allowance
+    allowance = judgment.allowance or 0.0
+    if limits.elements is None and (estimate := expected.estimate()):
+        size = float(torch.linalg.vector_norm(magnitudes(reference), dtype=torch.float64))
+        allowance = max(allowance, estimate / size) if size else 0.0
+    if accepts_blunt or expected.is_single_float_operator:
+        return allowance if allowance > _NEGLIGIBLE else 0.0
+    if allowance > 2 * BLUNT:
+        # Any error that the quick test does not accept would then be called blunt, and so be no match.
+        return max(min(expected.floor, BLUNT), _PLAINLY_EQUAL)
+    return min(allowance, BLUNT) if allowance > _NEGLIGIBLE else 0.0
+
+
 def _by_rounding(real: torch.Tensor, expected: Expectation, error: Metrics) -> Judgment:
-    limits = floor_allowance(expected.floor, error)
-    if limits.admits(error):
-        return Judgment(False, error, limits, expected.floor)
+    reference, limits = expected.real(expected.value), floor_allowance(expected.floor, error)
+    if is_within_floor(real, reference, expected.floor, error):
+        return Judgment(False, error, limits, expected.floor, is_blunt=error.rel_l2 > BLUNT)
     try:
         limits = limits.widened(expected.measure(real))
     except Exception as failure:  # A smaller allowance would turn our own bug into blame.
         _log.debug("The allowance could not be measured.", exc_info=True)
         return Judgment(True, error, excuse=remark("unmeasured", reason=Quoted(repr(failure))))
     share = error.relative(limits.norm) if error.reference_energy else None
-    return Judgment(
-        not limits.admits(error), error, limits, share and (share if share > _NEGLIGIBLE else 0.0)
+    judgment = Judgment(True, error, limits, share and (share if share > _NEGLIGIBLE else 0.0))
+    if not limits.admits(error):
+        return judgment
+    if limits.elements and (wrong := limits.elements.wrong(real, reference)) is not None:
+        return replace(judgment, evidence=(_wrong_elements(real[wrong], reference[wrong]),))
+    is_real = reference.is_floating_point() or reference.is_complex()
+    is_wide = is_real and (share or 0) > BLUNT and not expected.is_single_float_operator
+    return replace(
+        judgment, failed=False, is_blunt=is_wide and min(error.rel_l2, limits.nearest) > _PLAINLY_EQUAL
+    )
+
+
+def _wrong_elements(actual: torch.Tensor, expected: torch.Tensor) -> Finding:
+    sizes = magnitudes(actual).maximum(magnitudes(expected))
+    return remark(
+        "small_elements_off", count=len(actual), error=float((differences(actual, expected) / sizes).median())
     )
 
 
@@ -115,7 +169,7 @@ def _form(real: torch.Tensor, reference: torch.Tensor, error: Metrics) -> Findin
 
 
 def _failed_test(error: Metrics, limits: Allowance | None) -> Finding | None:
-    if limits is None or error.mismatched or error.error_norm > limits.norm:
+    if limits is None or error.mismatched or error.error_norm > limits.norm or limits.admits(error):
         return None
     if error.largest_error <= limits.peak:
         code = "scale_bias" if error.scale_bias > error.offset_bias else "offset_bias"

@@ -16,6 +16,7 @@ from inspector.numerics.families import Family, family_of
 from inspector.numerics.grids import grid_of, step_size
 from inspector.numerics.metrics import MASK_MAGNITUDE
 from inspector.replay.evaluate import Apply
+from inspector.replay.kernels import ROUNDS_EXACTLY
 from inspector.replay.operators import takes_float64
 from inspector.replay.tensors import torch_dtype
 
@@ -39,6 +40,7 @@ _STEP_ULPS = 16
 _SAMPLED_SUMS = 16
 # A prime, so that the signs do not repeat along any dimension.
 _POOL = 16381
+_DEQUANTIZE = "quantized_decomposed.dequantize_per_tensor.default"
 
 
 def in_float64(graph: Graph, node: Node, args: list[Any], apply: Apply) -> tuple[Any, ...]:
@@ -73,8 +75,8 @@ def epsilon(dtype: torch.dtype, declared: float) -> float:
 
 
 def requantizes(node: Node, numerics: Numerics) -> bool:
-    """Whether an integer kernel makes this quantize node's result."""
-    return numerics.fixed_point and isinstance(node.arg("scale"), float)
+    """Whether a quantize node's result may come from an integer kernel that the replay does not imitate."""
+    return numerics.fixed_point and isinstance(node.arg("scale"), float) and not node.arg(ROUNDS_EXACTLY)
 
 
 class Nudge:
@@ -104,10 +106,15 @@ class Nudge:
         if self._numerics.fuses_clamps and node.base_op in CLAMPS and node.inputs[0] in self._steps:
             args = [args[0] + self._signs(args[0]) * _ROUNDING_RMS * self._steps[node.inputs[0]], *args[1:]]
         results = self._nudged(node, family, args, apply)
-        if family is not Family.MOVES or self._computed.intersection(node.inputs):
+        is_exact = family is Family.MOVES or node.arg(ROUNDS_EXACTLY) or self._is_exact_dequantize(node)
+        if not is_exact or (family is not Family.QUANTIZE and self._computed.intersection(node.inputs)):
             self._computed.update(node.outputs)
         self._follow_steps(node, family, args)
         return results
+
+    def _is_exact_dequantize(self, node: Node) -> bool:
+        maker = self._graph.producers.get(node.inputs[0]) if node.op == _DEQUANTIZE else None
+        return maker is not None and self._numerics.kernel_for(self._graph, maker) is not None
 
     def _nudged(self, node: Node, family: Family, args: list[Any], apply: Apply) -> tuple[Any, ...]:
         if family is Family.QUANTIZE:
@@ -178,12 +185,15 @@ class Nudge:
         width = _COMPUTED_TIE if node.inputs[0] in self._computed else _LOGGED_TIE
         if node.inputs[0] in self._computed and requantizes(node, self._numerics):
             width = _FIXED_POINT_TIE
+        elif node.arg(ROUNDS_EXACTLY):
+            # Only the rounding of the floats before it can move a tie.
+            width = _LOGGED_TIE if node.inputs[0] in self._computed else 0.0
         moved: torch.Tensor = args[0] + self._toward(args[0]) * width * step_size(node, args, args[0])
         return moved.to(args[0].dtype)
 
     def _follow_steps(self, node: Node, family: Family, args: list[Any]) -> None:
         if node.op in (
-            "quantized_decomposed.dequantize_per_tensor.default",
+            _DEQUANTIZE,
             "quantized_decomposed.dequantize_per_channel.default",
         ):
             self._steps[node.outputs[0]] = args[1]

@@ -19,7 +19,7 @@ def picks_positions(node: Node) -> bool:
 
 
 def is_equally_right(node: Node, output: int, source: Any, device: Any, reference: Any, slack: float) -> bool:
-    """`source` is the node's input, known to within `slack` times its largest magnitude."""
+    """`source` is the node's input, known to within `slack` times its magnitudes."""
     tensors = (source, device, reference)
     if not all(isinstance(each, torch.Tensor) for each in tensors) or device.shape != reference.shape:
         return False
@@ -41,5 +41,7 @@ def is_equally_right(node: Node, output: int, source: Any, device: Any, referenc
     chosen, expected = (source.gather(dim, each).double() for each in (device, reference))
     if unordered:
         chosen, expected = chosen.sort(dim).values, expected.sort(dim).values
-    tolerance = slack * float(expected.nan_to_num(0, 0, 0).abs().max())
-    return torch.allclose(chosen, expected, rtol=0, atol=tolerance, equal_nan=True)
+    # A masked value among them must not widen the slack of the others, so the lower quartile sets the scale.
+    sizes = source.double().nan_to_num(0, 0, 0).abs().flatten()
+    typical = float(sizes.kthvalue(len(sizes) // 4 + 1).values)
+    return torch.allclose(chosen, expected, rtol=slack, atol=slack * typical, equal_nan=True)

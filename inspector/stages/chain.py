@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import pairwise
 from typing import Any
@@ -15,7 +15,6 @@ from typing import Any
 import torch
 
 from inspector.diff.options import Options
-from inspector.diff.outputs import as_tensors, distance, output_errors
 from inspector.diff.overview import FLOAT, MODULE
 from inspector.diff.run_checker import CheckedRun
 from inspector.errors import InspectorError
@@ -34,18 +33,15 @@ from inspector.inputs.calls import Call
 from inspector.inputs.sources import flat_call
 from inspector.ir.graph import Ref, refs_in
 from inspector.mapping.method import Method
-from inspector.numerics.allowance import floor_allowance
 from inspector.numerics.judgment import judge
+from inspector.numerics.outputs import agree, aligned, distance
 from inspector.numerics.replay import Replay
-from inspector.numerics.rounding import EPS, epsilon
 from inspector.replay.evaluate import Missing
 from inspector.stages.compare import Stage, compare_stages, is_quantized, start_of
 from inspector.stages.in_place import AliasEvaluator
 from inspector.stages.names import stage_graphs
 from inspector.stages.steps import stage_of
 
-# Outputs this many ulps apart need no search.
-_AGREEING_ULPS = 64
 # A method is searched again only for a difference this many times the largest that rounding explained.
 _MUCH_LARGER = 4
 _LOW_SQNR_DB = 20
@@ -84,7 +80,7 @@ class Chain:
         progress = self._progress.setdefault(method, _Progress())
         if any(isinstance(each, Missing) for each in _call_of(run).args):
             return [], labels[-1:], last
-        if len(covered) == 1 or (module is not None and FLOAT not in labels and _agree(last, module)):
+        if len(covered) == 1 or (module is not None and FLOAT not in labels and agree(last, module)):
             self.skip(run)
             return [], covered, module or last
         try:
@@ -131,7 +127,7 @@ class Chain:
             yield from self._search(run, progress, labels[:2], 1.0)
             labels, stage = labels[1:], self._stage(run.paired.method, labels[1])
             first = _outputs(*self._replay(stage, _call_of(run), _buffers_of(run))) if len(labels) > 1 else ()
-        if len(labels) > 1 and not _agree(run.reference_outputs, first):
+        if len(labels) > 1 and not agree(run.reference_outputs, first):
             yield from self._search(run, progress, labels, distance(run.reference_outputs, first) or 1.0)
 
     def _replay(self, stage: Stage, call: Call, buffers: Mapping[str, Any]) -> tuple[Stage, Replay]:
@@ -158,12 +154,13 @@ class Chain:
         return self._latest and _outputs(*self._latest)
 
     def _module_step(self, run: CheckedRun, stage: Stage, replay: Replay) -> Iterator[Finding]:
-        if run.module_outputs is None or _agree(_outputs(stage, replay), run.module_outputs):
+        if run.module_outputs is None or agree(_outputs(stage, replay), run.module_outputs):
             return
         outputs = [each for each in stage.program.user_outputs if each is not None]
         carried = _CARRIED_FLIPS if is_quantized(stage.program.graph) else _CARRIED_ROUNDING
         least = carried if stage.program.mutations and run.number else 0.0
-        sides = outputs, as_tensors(_outputs(stage, replay)), as_tensors(run.module_outputs)
+        graph_outputs = [each for each in _outputs(stage, replay) if each is not None]
+        sides = outputs, graph_outputs, [each for each in run.module_outputs if each is not None]
         for index, (output, graph, eager) in enumerate(zip(*sides, strict=False)):
             is_tensor = isinstance(output, Ref) and isinstance(replay.values[output.name], torch.Tensor)
             error = distance([graph], [eager])
@@ -192,7 +189,9 @@ class Chain:
                 yield from (each for each in step.findings if each.severity is Severity.FAULT)
             elif step.status == INCONCLUSIVE:
                 reason = next(iter(step.findings), step.summary)
-                yield remark("step_not_checked", step=step.title, reason=reason)
+                # Quantizing is meant to change the outputs. Any other step has to account for a change.
+                found = remark("step_not_checked", step=step.title, reason=reason)
+                yield found if labels[0] == FLOAT else replace(found, severity=Severity.DOUBT)
 
 
 def _call_of(run: CheckedRun) -> Call:
@@ -210,21 +209,9 @@ def _outputs(stage: Stage, replay: Replay) -> list[Any]:
     ]
 
 
-def _agree(actual: Sequence[Any], expected: Sequence[Any]) -> bool:
-    errors = output_errors(actual, expected)
-    # In a narrow type, one ulp is already more than most faults.
-    limits = (
-        min(_AGREEING_ULPS * (eps := epsilon(t.dtype, 0)), max(eps, _AGREEING_ULPS * EPS))
-        for t in as_tensors(expected)
-    )
-    return errors is not None and all(
-        floor_allowance(limit, e).admits(e) for limit, e in zip(limits, errors, strict=True)
-    )
-
-
 def _sqnr_db(quantized: Sequence[Any], original: Sequence[Any]) -> float:
-    errors = zip(output_errors(quantized, original) or (), as_tensors(original), strict=False)
-    levels = (
-        error.sqnr_db for error, tensor in errors if tensor.is_floating_point() and error.reference_energy
-    )
-    return min(levels, default=math.inf)
+    floats = [
+        pair for pair in aligned(quantized, original) or () if pair[1].is_floating_point() and pair[1].any()
+    ]
+    error = distance(*zip(*floats, strict=True)) if floats else None
+    return -20 * math.log10(error) if error else math.inf

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from inspector.backends.integer_kernels import QUANTIZE
 from inspector.errors import InspectorError
 from inspector.findings import (
     DIVERGED,
@@ -29,7 +30,8 @@ from inspector.ir.origin import Origins, common_module
 from inspector.mapping.method import computing_nodes
 from inspector.numerics.families import Family, family_of
 from inspector.numerics.metrics import Metrics, compare, is_equal
-from inspector.replay.evaluate import Evaluator, Missing
+from inspector.numerics.outputs import distance
+from inspector.replay.evaluate import Apply, Evaluator, Missing
 from inspector.stages.frozen import frozen_operands
 from inspector.stages.lockstep import Difference, GraphValues, Lockstep
 from inspector.stages.pairs import Pairs
@@ -38,6 +40,7 @@ from inspector.stages.result import COST, Culprit, Transition
 # Each one costs another replay of what follows it.
 _MAX_DIFFERENCES = 24
 _LISTED = 3
+_FOLDING_MARGIN = 2
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,8 @@ class Stage:
     origins: Origins
     # True for the graph whose nodes the others name as their ATen nodes.
     is_aten: bool = False
+    # True where the method's backend takes quantize nodes out of the graph, and applies them itself.
+    may_fold_quantization: bool = False
 
 
 def is_quantized(graph: Graph) -> bool:
@@ -81,13 +86,13 @@ def compare_stages(
     errors, obstacles = _result_errors(results, old, plain)
     if worst := max(errors.values(), key=lambda error: error.rel_l2, default=None):
         step = replace(step, rel_l2=worst.rel_l2, sqnr_db=worst.sqnr_db, checked=len(errors))
-    if worst and not obstacles and is_quantized(old.graph) != is_quantized(new.graph):
+    if worst and not obstacles and is_quantized(new.graph) and not is_quantized(old.graph):
         frozen = [_frozen(step, before, *each) for each in frozen_operands(before.program, after.program)]
         cost = replace(step, status=COST, summary=remark("quantizing_cost", sqnr_db=worst.sqnr_db))
         return _diverged(step, frozen) if frozen else cost
 
-    if worst and 2 * _quantize_count(new) < _quantize_count(old):
-        # A backend's passes may fold the quantize nodes into its operators.
+    is_folded = worst and after.may_fold_quantization and 2 * _quantize_count(new) < _quantize_count(old)
+    if is_folded and _only_lacks_rounding(results, old, plain):
         return replace(step, status=COST, summary=remark("quantization_folded"))
 
     outputs = {name: results[name] for name in errors}
@@ -109,6 +114,20 @@ def compare_stages(
 
 def _quantize_count(values: GraphValues) -> int:
     return sum(family_of(n) is Family.QUANTIZE and n.outputs[0] in values.varying for n in values.graph.nodes)
+
+
+def _only_lacks_rounding(results: Mapping[str, str], old: GraphValues, new: Mapping[str, Any]) -> bool:
+    """Whether the new results are no farther from the old ones than leaving out the quantizing explains."""
+
+    def unrounded(node: Node, args: list[Any], apply: Apply) -> tuple[Any, ...]:
+        if node.op == QUANTIZE and node.outputs[0] in old.varying:
+            return (args[0] / node.arg("scale") + node.arg("zero_point"),)
+        return apply(args)
+
+    names, rounded = list(results.values()), [old(name) for name in results.values()]
+    smooth = old.evaluator.nodes(old.graph.cone(names), old, names, unrounded)
+    explained = distance([smooth[name] for name in names], rounded) or 0.0
+    return (distance([new[name] for name in results], rounded) or 0.0) <= _FOLDING_MARGIN * explained
 
 
 def _diverged(step: Transition, culprits: list[Culprit]) -> Transition:

@@ -8,14 +8,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import torch
 
 from inspector.ir.graph import ExportedGraph, Node
 from inspector.numerics.allowance import Allowance, Floor, floor_allowance
-from inspector.numerics.judgment import Expectation, Judgment, judge
+from inspector.numerics.elements import PEAK_FACTOR, ElementLimits, magnitudes
+from inspector.numerics.judgment import Expectation, Judgment, is_within_floor, judge
 from inspector.numerics.metrics import Metrics, compare
 from inspector.numerics.replay import replay_of, strict
 from inspector.numerics.ties import picks_positions
@@ -172,7 +174,13 @@ class Lockstep:
 
         def measure(actual: torch.Tensor) -> Allowance:
             limits = [_own_limits(each) for each in sides()] if is_fresh else []
-            return Allowance(sum(each.norm for each in limits), sum(each.peak for each in limits))
+            by_element = [each.elements for each in limits if each.elements]
+            elements = reduce(ElementLimits.plus, by_element) if by_element else None
+            if not limits:
+                elements = ElementLimits(PEAK_FACTOR * drift.floor * magnitudes(self.before.values[expected]))
+            return Allowance(
+                sum(each.norm for each in limits), sum(each.peak for each in limits), elements=elements
+            )
 
         def is_tie(actual: torch.Tensor) -> bool:
             node = self.before.graph.producers.get(expected)
@@ -197,7 +205,8 @@ class Lockstep:
         return [
             other
             for other, error in errors.items()
-            if floor_allowance(drift.floor, error).admits(error) and _is_fresh(error, drift)
+            if is_within_floor(result, self.before.values[other], drift.floor, error)
+            and _is_fresh(error, drift)
         ]
 
 
@@ -219,7 +228,10 @@ def _own_limits(side: Expectation) -> Allowance:
     limits = floor_allowance(side.floor, compare(torch.zeros_like(real), real)).widened(side.measure(real))
     # Stages compare a quantized tensor's integers.
     unit = side.grid.scale if side.grid and not side.value.is_floating_point() else 1.0
-    return Allowance(limits.norm / unit, limits.peak / unit)
+    elements = limits.elements and replace(
+        limits.elements, limits=limits.elements.limits / unit, pooled=limits.elements.pooled / unit
+    )
+    return Allowance(limits.norm / unit, limits.peak / unit, elements=elements)
 
 
 def _is_fresh(error: Metrics, drift: _Drift) -> bool:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, fields, replace
 
-from inspector.findings import DIVERGED, INCONCLUSIVE, MATCH, Finding, ranked, remark
+from inspector.findings import INCONCLUSIVE, MATCH, Finding, remark, verdict_of
+from inspector.verdict import Grounds, weighed
 
 # The status of a step that quantizes. It is meant to change values, so it has no culprits.
 COST = "cost"
@@ -61,10 +62,7 @@ class StageComparison:
 
     @property
     def verdict(self) -> str:
-        statuses = {step.status for step in self.steps}
-        if DIVERGED in statuses:
-            return DIVERGED
-        return INCONCLUSIVE if INCONCLUSIVE in statuses or not statuses else MATCH
+        return verdict_of(self.findings)
 
     @property
     def culprits(self) -> list[Culprit]:
@@ -73,10 +71,13 @@ class StageComparison:
     @property
     def findings(self) -> tuple[Finding, ...]:
         """Their `rows` are steps."""
-        of_steps = (
-            replace(each, rows=(number,)) for number, step in enumerate(self.steps) for each in step.findings
-        )
-        return ranked([*of_steps, *self.general])
+        found, skipped = list(self.general), []
+        for number, step in enumerate(self.steps):
+            own = [replace(each, rows=(number,)) for each in step.findings]
+            found += own
+            if step.status == INCONCLUSIVE and verdict_of(own) == MATCH:
+                skipped.append(replace(step.summary, rows=(number,)))
+        return weighed(found, Grounds(len(self.steps), skipped))
 
     def title(self, step: Transition) -> str:
         several = len({each.method for each in self.steps}) > 1

@@ -29,7 +29,7 @@ def stage_of(method: Method, label: str) -> Stage:
     program = method.record.graph(name)
     if role == "aten":
         program = with_plain_weights(program, method.record.graph(stage_graphs(method)["edge"]))
-    return Stage(label, without_writes(program), origins, role == "aten")
+    return Stage(label, without_writes(program), origins, role == "aten", method.folds_quantization)
 
 
 def first_quantized_stage(method: Method) -> Stage:

@@ -10,13 +10,14 @@ from typing import Any
 from inspector.diff.result import CULPRIT, Diagnosis
 from inspector.diff.run_checker import CheckedRun
 from inspector.errors import InspectorError
-from inspector.findings import Finding, Severity, ranked, remark, warning
+from inspector.findings import Finding, Severity, remark, warning
 from inspector.mapping.pairing.run import PairedRun
 from inspector.numerics.metrics import comparable
 from inspector.replay.conventions import logits_among
 from inspector.tokens.layers import errors_along, errors_by_position, layer_outputs, slot_dimension
 from inspector.tokens.logits import token_rows
 from inspector.tokens.result import TokenComparison, TokenRow
+from inspector.verdict import Grounds, weighed
 
 # Two logits are a near-tie when their gap is at most this many times the usual error of one logit,
 _TIE_DEVIATIONS = 4
@@ -79,18 +80,32 @@ class TokenCollector:
             raise InspectorError(remark("no_tokens", reason=(diagnosis.summary,)))
         diff_rows = _diff_rows(diagnosis, self._layer_errors)
         of_diff = (replace(each, rows=()) for each in diagnosis.findings)
-        findings = ranked([*self._first_difference(), *of_diff, *self._obstacles[:1]])
+        findings = weighed(
+            [*of_diff, *self._first_difference(diagnosis)], Grounds(len(self._rows), self._obstacles[:1])
+        )
         layers = {name: errors for name, errors in self._layer_errors.items() if errors}
         return TokenComparison(tuple(self._rows), self._given, layers, self._slot_errors, findings, diff_rows)
 
-    def _first_difference(self) -> Iterator[Finding]:
+    def _first_difference(self, diagnosis: Diagnosis) -> Iterator[Finding]:
+        """The first token that differs. If that is a near-tie, also the first that is none."""
+        has_tie = False
         for number, row in enumerate(self._rows):
             if row.device_token != row.reference_token:
                 is_tie = row.lead <= _TIE_DEVIATIONS * row.logit_noise and row.kl < _TIE_KL
-                code = "first_token_near_tie" if is_tie else "first_token_differs"
                 data = {"position": row.position, "lead": row.lead, "noise": row.logit_noise, "kl": row.kl}
-                yield warning(code, None, **data).about(rows=[number])
-                return
+                if not is_tie:
+                    yield warning(
+                        "later_token_differs" if has_tie else "first_token_differs", None, **data
+                    ).about(rows=[number])
+                    break
+                if not has_tie:
+                    has_tie = True
+                    yield warning("first_token_near_tie", None, **data).about(rows=[number])
+        faulty = min((row.run for row in diagnosis.rows if row.status == CULPRIT), default=None)
+        if begins := next((n for n, row in enumerate(self._rows) if row.run == faulty), 0):
+            yield warning("fault_begins", run=faulty, position=self._rows[begins].position).about(
+                rows=[begins]
+            )
 
 
 def _diff_rows(diagnosis: Diagnosis, layers: Collection[str]) -> dict[tuple[int, str], int]:

@@ -3,35 +3,50 @@
 from __future__ import annotations
 
 import contextlib
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
-
-import torch
 
 from inspector.capturing.bundle import data_beside
 from inspector.device.errors import RunError
 from inspector.device.interface import Device
 from inspector.device.session import DeviceSession
-from inspector.diff.options import DEFAULT_ATOL, DEFAULT_RTOL, Options
-from inspector.diff.runs.cases import agreement
+from inspector.diff.options import Options
 from inspector.errors import InspectorError
+from inspector.findings import (
+    DIVERGED,
+    INCONCLUSIVE,
+    MATCH,
+    Finding,
+    Quoted,
+    doubt,
+    fault,
+    remark,
+    verdict_of,
+)
 from inspector.formats.captured_runs import CapturedRun
 from inspector.formats.cases import Case
 from inspector.formats.files import Files
 from inspector.formats.program import Plan
 from inspector.formats.source import open_source
 from inspector.inputs.values import flat_leaves
+from inspector.mapping.lifetimes import find_lifetimes
 from inspector.replay.tensors import as_value
-from inspector.verification.output_grid import grid_step
+from inspector.verdict import Grounds, weighed
+from inspector.verification.outputs import CaseJudge
 
 COLUMNS = ("method", "case", "status", "max_abs", "rel_l2", "mismatched", "reason")
-# A backend may round a tie the other way than PyTorch, and later layers enlarge that step.
-# Outputs are accepted up to the first number of steps. Up to the second, they are too close to call.
-_STEPS_ACCEPTED, _STEPS_IN_DOUBT = 3, 8
+_STATUSES = {MATCH: "pass", DIVERGED: "fail", INCONCLUSIVE: "unchecked"}
 
 
-def verified(files: Files, options: Options, device: Device) -> list[dict[str, Any]]:
+@dataclass(frozen=True)
+class Verification:
+    # A row's `reason` is a finding, or `None`.
+    rows: list[dict[str, Any]]
+    findings: tuple[Finding, ...]
+
+
+def verified(files: Files, options: Options, device: Device) -> Verification:
     if files.program is None or files.program_source is None or not files.cases:
         names = ", ".join(name for _, name in files.names())
         raise InspectorError(
@@ -44,14 +59,46 @@ def verified(files: Files, options: Options, device: Device) -> list[dict[str, A
     ]
     with DeviceSession(device, files.program_source.data, _data_of(files)) as session:
         results = _results(session, runs)
-    is_default = (options.rtol, options.atol) == (DEFAULT_RTOL, DEFAULT_ATOL)
-    steps = _grid_steps(files.cases, runs, results) if is_default else {}
-    return [
-        dict.fromkeys(COLUMNS)
-        | {"method": run.method, "case": case.index}
-        | _outcome(case, result, options, steps.get(run.method, {}))
-        for case, run, result in zip(files.cases, runs, results, strict=True)
-    ]
+    # A command that never gets as far as the runtime says nothing about the program.
+    never_ran = not device.keeps_state and all(
+        isinstance(each, RunError) and _is_the_runner_s(each) for each in results
+    )
+    judge, rows, findings = CaseJudge(files, options), [], []
+    for number, (case, run, result) in enumerate(zip(files.cases, runs, results, strict=True)):
+        figures: dict[str, Any] = {}
+        if isinstance(result, RunError):
+            text = Quoted(result.message)
+            found: Finding | None = (
+                doubt("case_never_ran", text=text) if never_ran else fault("quoted", None, text=text)
+            )
+        else:
+            has_state = _has_state(plans[run.method])
+            found, figures = judge.outcome(case, run, result, is_fresh=not (has_state and number))
+            if (
+                verdict_of(filter(None, [found])) == DIVERGED
+                and has_state
+                and number
+                and not device.keeps_state
+            ):
+                found = doubt("case_needs_state")
+        status = _STATUSES[verdict_of(filter(None, [found]))]
+        rows.append(
+            dict.fromkeys(COLUMNS)
+            | {"method": run.method, "case": case.index, "status": status, "reason": found}
+            | figures
+        )
+        if found:
+            about = remark("in_case", case=case.index, method=run.method, reason=(found,))
+            findings.append(replace(about, severity=found.severity, rows=(number,)))
+    return Verification(rows, weighed(findings, Grounds(sum(row["status"] != "unchecked" for row in rows))))
+
+
+def _is_the_runner_s(error: RunError) -> bool:
+    return error.kind == "run error" and not error.operator
+
+
+def _has_state(plan: Plan) -> bool:
+    return any(each.role == "state" for each in find_lifetimes(plan, {}))
 
 
 def _results(session: DeviceSession, runs: Sequence[CapturedRun]) -> list[list[Any] | RunError]:
@@ -82,54 +129,5 @@ def _data_of(files: Files) -> list[memoryview]:
     return []
 
 
-def _expected(case: Case) -> list[Any]:
-    return [as_value(each) for each in flat_leaves(case.expected) if each is not None]
-
-
-def _grid_steps(
-    cases: Sequence[Case], runs: Sequence[CapturedRun], results: Sequence[Any]
-) -> dict[str, dict[int, float]]:
-    """By method and position, the scale of each output whose actual and expected values are quantized."""
-    seen: dict[tuple[str, int], list[torch.Tensor]] = defaultdict(list)
-    for case, run, result in zip(cases, runs, results, strict=True):
-        for outputs in (_expected(case), result) if isinstance(result, list) else ():
-            for position, each in enumerate(outputs):
-                seen[run.method, position] += [each] if isinstance(each, torch.Tensor) else []
-    steps: dict[str, dict[int, float]] = defaultdict(dict)
-    for (method, position), tensors in seen.items():
-        if tensors and (step := grid_step(tensors)):
-            steps[method][position] = step
-    return steps
-
-
 def _method(case: Case, plans: Mapping[str, Plan]) -> str:
     return case.method or ("forward" if "forward" in plans else next(iter(plans)))
-
-
-def _outcome(
-    case: Case, result: list[Any] | RunError, options: Options, steps: Mapping[int, float]
-) -> dict[str, Any]:
-    if isinstance(result, RunError):
-        return {"status": "fail", "reason": str(result)}
-    if case.expected is None or not flat_leaves(case.expected):
-        return {"status": "unchecked", "reason": "The case has no expected outputs."}
-    found = agreement(result, case.expected, options.rtol, options.atol)
-    if found is None:
-        return {"status": "fail", "reason": "The outputs differ from the expected ones in number or shape."}
-
-    def is_within(count: int) -> bool:
-        limits = (max(options.atol, (count + 0.5) * steps.get(n, 0)) for n in range(len(result)))
-        outputs = zip(result, _expected(case), limits, strict=False)
-        each_output = (agreement([actual], [wanted], options.rtol, atol) for actual, wanted, atol in outputs)
-        return all(each and not each.mismatched for each in each_output)
-
-    if found.mismatched and steps and is_within(_STEPS_ACCEPTED):
-        reason = f"The output is quantized, and within {_STEPS_ACCEPTED} steps of the expected one."
-        return {"status": "pass", **vars(found), "mismatched": 0, "reason": reason}
-    if found.mismatched and steps and is_within(_STEPS_IN_DOUBT):
-        reason = (
-            f"The output is quantized, and off by more than {_STEPS_ACCEPTED} steps. In a deep model "
-            "rounding can do that. Run a diff to tell, or give a tolerance."
-        )
-        return {"status": "unchecked", **vars(found), "reason": reason}
-    return {"status": "fail" if found.mismatched else "pass", **vars(found)}

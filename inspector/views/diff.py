@@ -50,7 +50,7 @@ def diff_view(diagnosis: Diagnosis) -> View[Diagnosis]:
 
 def notes_of(diagnosis: Diagnosis) -> list[Finding]:
     """All findings but those that the culprits stand for."""
-    return [each for each in diagnosis.findings if each.cause is not Cause.OPERATOR]
+    return [each for each in diagnosis.findings if not _is_told_by_culprit(each)]
 
 
 def row_values(row: Row, audience: Audience) -> dict[str, Any]:
@@ -64,8 +64,10 @@ def own_error_text(
         return "" if error is None else f"own error {number(error)}"
     # Rounded, an allowance that is just below the error would look larger than it.
     digits = 0 if error > 2 * allowance else 1 if error > 1.2 * allowance else 3
-    limit = number(allowance, digits) if allowance > NO_ALLOWANCE else "none"
-    return f"own error {number(error, max(digits, 1))}, {allowed_by} {limit}"
+    limit = (
+        f"{allowed_by} {number(allowance, digits)}" if allowance > NO_ALLOWANCE else "but it should be exact"
+    )
+    return f"own error {number(error, max(digits, 1))}, {limit}"
 
 
 def _document(diagnosis: Diagnosis, audience: Audience) -> dict[str, Any]:
@@ -77,6 +79,7 @@ def _document(diagnosis: Diagnosis, audience: Audience) -> dict[str, Any]:
         "findings": finding_rows(diagnosis.findings, audience),
         "overview": [audience.sentence(each) for each in diagnosis.overview],
         "checked": diagnosis.checked,
+        "sensitivity": diagnosis.sensitivity,
         "runs": [
             {
                 "run": run,
@@ -125,11 +128,18 @@ def _outline(diagnosis: Diagnosis, audience: Audience) -> Page:
         Notes([audience.sentence(each) for each in notes]),
     ]
     summary = f"{blamed}{diagnosis.checked:,} of {counted(len(rows), 'tensor')} checked{runs}"
+    if low := next((each for each in diagnosis.findings if each.code == "low_sqnr"), None):
+        summary += f", but quantizing leaves only {low['sqnr_db']:.1f} dB"
     return Page("Diff", summary, diagnosis.verdict, sections=sections)
 
 
 def _is_headline(finding: Finding) -> bool:
-    return finding.severity in (Severity.FAULT, Severity.WARNING) and finding.cause is not Cause.OPERATOR
+    return finding.severity in (Severity.FAULT, Severity.WARNING) and not _is_told_by_culprit(finding)
+
+
+def _is_told_by_culprit(finding: Finding) -> bool:
+    """A finding with a remedy says more than its rows do."""
+    return finding.cause is Cause.OPERATOR and finding.remedy is None
 
 
 def _parts(summary: Finding) -> tuple[Finding, ...]:
@@ -191,11 +201,15 @@ def _culprit(diagnosis: Diagnosis, row: Row, audience: Audience) -> Entry:
         if each.status == CULPRIT and each.nodes[-1:] and each.aten_nodes == row.aten_nodes
     )
     first = min((each.run for each in alike if each.method == row.method), default=row.run)
-    lines += [f"It begins in run {first}."] if run else []
+    is_repeated = sum(each.method.name == row.method for each in diagnosis.runs.values()) > 1
+    lines += [f"It begins in run {first}."] if is_repeated else []
     allowed_by = "the tolerance is" if row.has_tolerance else "rounding explains"
     suspects = f"Also suspect: {', '.join(row.suspects[:_MAX_MEMBERS])}" if row.suspects else None
     facts = [*where, run, own_error_text(row.own_rel_l2, row.allowance, allowed_by)]
-    return Entry(facts, [*lines, audience.paragraph(row.finding), suspects])
+    impact = None if row.impact is None else f"Alone, it moves the outputs by {number(row.impact)}."
+    if row.impact == 0:
+        impact = "It does not reach this run's outputs."
+    return Entry(facts, [*lines, audience.paragraph(row.finding), impact, suspects])
 
 
 def _input_lines(diagnosis: Diagnosis, audience: Audience) -> list[str]:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from inspector.findings import FilePath
+from inspector.findings import MATCH, FilePath
 from inspector.minimizer.result import SearchResult
 from inspector.views.render.audience import Audience
 from inspector.views.render.columns import ALLOWANCE, MODULE, OPERATOR, OWN_ERROR, SOURCE, STATUS
@@ -68,10 +68,12 @@ def _document(result: SearchResult, audience: Audience) -> dict[str, Any]:
 
 def _outline(document: Document, saved: Path | None, audience: Audience) -> Page:
     culprits = document["culprits"]
+    # Without a culprit, the first note is the reason for the verdict.
+    headline = document["notes"][:1] if not culprits and document["verdict"] != MATCH else []
     sections: list[Section | Callable[[], Section]] = [
-        Entries(list(map(_culprit, culprits))),
+        Entries([*map(_culprit, culprits), *(Entry([each]) for each in headline)]),
         Text([*_workaround(document["keep_off"]), *(_reproduction(saved, audience) if culprits else ())]),
-        Notes(document["notes"]),
+        Notes([each for each in document["notes"] if each not in headline]),
     ]
     if trials := [{**each, "number": at} for at, each in enumerate(document["trials"], 1)]:
         sections += [

@@ -13,9 +13,9 @@ def opened(samples, name):
     ("name", "checked"),
     [
         ("qnn_cnn_fp16_prof", 1),
-        ("qnn_cnn_fp16_inner", 10),
-        ("tosa_cnn_float_inner", 10),
-        ("tosa_cnn_int8_inner", 10),
+        ("qnn_cnn_fp16_inner", 11),
+        ("tosa_cnn_float_inner", 13),
+        ("tosa_cnn_int8_inner", 13),
         ("vgf_cnn_int8", 3),
     ],
 )
@@ -27,6 +27,7 @@ def test_a_healthy_run_matches_whatever_it_logs(samples, name, checked):
 def test_only_the_pooling_is_blamed_on_the_htp(samples):
     diff = opened(samples, "qnn_cnn_int8_inner").diff()
     assert list(diff.culprits.op) == ["aten.avg_pool2d"]
+    assert diff.checked == diff.total == 14
     assert "export" not in set(diff.findings.cause)
 
 

@@ -49,7 +49,7 @@ def test_the_commands_take_an_exported_program(command, tmp_path):
     done = command("verify", bundled, "--json", tmp_path / "cases.json")
     assert (done.exit_code, done.stdout.splitlines()[0]) == (0, "MATCH  2 of 2 cases passed")
     assert len(json.loads((tmp_path / "cases.json").read_text())["cases"]) == 2
-    assert command("verify", bundled, "--run", "false").exit_code == 1
+    assert command("verify", bundled, "--run", "false").exit_code == 2
     assert command("capture", model, *runs, "--out", tmp_path / "captured").exit_code == 0
     assert command("minimize", model, "--backend", "portable").exit_code == 0
     assert command("minimize", tmp_path / "captured").exit_code == 0
@@ -119,25 +119,78 @@ def test_the_minimizer_traces_a_device_s_crash_to_the_operator():
     assert result.culprits[["aten_nodes", "kind"]].values.tolist() == [[["tanh"], "crash"]]
 
 
-STEP = 0.0123457
-LEVELS = torch.tensor([-90.0, -7, 0, 12, 55, 101])
+@pytest.fixture(scope="module")
+def int8_bundle(tmp_path_factory):
+    """The folder, the `.bpte` that has no record beside it, the expected output, and its scale."""
+    torch.manual_seed(0)
+    root = tmp_path_factory.mktemp("int8")
+    options = {
+        "out": root / "model.bpte",
+        "folder": root / "whole",
+        "partitioner": "xnnpack",
+        "quantizer": "int8",
+    }
+    inspector.bundle(nn.Linear(16, 64), torch.randn(8, 16), **options)
+    (expected,) = torch.load(root / "whole" / "output_ref_0.pt")
+    return root / "whole", root / "model.bpte", expected, float(expected.unique().diff().min())
+
+
+ONE = (torch.arange(512) == 3).reshape(8, 64)
 
 
 @pytest.mark.parametrize(
-    ("expected", "error", "options", "status"),
+    ("steps", "options", "status"),
     [
-        (LEVELS * STEP, 2 * STEP, {}, "pass"),
-        (LEVELS * STEP, 4 * STEP, {}, "unchecked"),
-        (LEVELS * STEP, 9 * STEP, {}, "fail"),
-        (LEVELS * STEP, 0.4 * STEP, {}, "fail"),
-        (LEVELS * STEP, 2 * STEP, {"atol": 1e-3}, "fail"),
-        (LEVELS, 1.0, {}, "fail"),
-        (LEVELS / 7, 1 / 7, {}, "fail"),
+        (2 * ONE, {}, "pass"),
+        (2 * ONE, {"rtol": 1e-3}, "pass"),
+        (4 * ONE, {}, "unchecked"),
+        (9 * ONE, {}, "fail"),
+        (0.4 * ONE, {}, "fail"),
+        (2 * ONE, {"atol": 1e-7}, "fail"),
+        (1, {}, "fail"),
     ],
+    ids=["ties", "a looser bound", "too close", "far", "off the grid", "a tighter bound", "a bias"],
 )
-def test_only_a_quantized_output_may_be_off_by_a_few_steps(tmp_path, expected, error, options, status):
-    twins, actual = subject("twins"), expected + error * (torch.arange(6) == 3)
+def test_a_quantized_output_may_be_off_by_a_few_unbiased_steps(int8_bundle, steps, options, status):
+    _, bundled, expected, step = int8_bundle
+    table = inspector.verify(bundled, runner=lambda *_: [expected + steps * step], **options)
+    assert table.status.tolist() == [status]
+
+
+def test_with_the_record_a_quantized_output_is_held_to_zero_steps(int8_bundle):
+    folder, _, expected, step = int8_bundle
+    assert inspector.verify(folder).status.tolist() == ["pass"]
+    assert inspector.verify(folder, runner=lambda *_: [expected + 2 * ONE * step]).status.tolist() == ["fail"]
+
+
+GRID = torch.tensor([-90.0, -7, 0, 12, 55, 101]) * 0.0123457
+
+
+@pytest.mark.parametrize(
+    ("expected", "actual", "status"),
+    [
+        (GRID, GRID + 0.0123457 * (torch.arange(6) == 3), "fail"),
+        (torch.tensor([42000]), torch.tensor([42003]), "fail"),
+        (GRID * 1e-7, -GRID * 1e-7, "unchecked"),
+    ],
+    ids=["a grid that the program does not have", "an integer", "all below atol"],
+)
+def test_nothing_else_excuses_a_difference(tmp_path, expected, actual, status):
+    twins = subject("twins")
     torch.save(twins.inputs, tmp_path / "input_0.pt")
     torch.save((expected,), tmp_path / "output_ref_0.pt")
-    table = inspector.verify(twins.lowered.program, tmp_path, runner=lambda *_: [actual], **options)
-    assert list(table.status) == [status]
+    assert inspector.verify(twins.lowered.program, tmp_path, runner=lambda *_: [actual]).status[0] == status
+
+
+def test_a_runner_that_keeps_no_state_cannot_check_a_case_that_builds_on_another(tmp_path):
+    class Total(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("total", torch.zeros(2))
+
+        def forward(self, x):
+            return self.total.add_(x) * 2
+
+    bundled = inspector.bundle(Total(), [(torch.ones(2),)] * 2, out=tmp_path / "model.bpte")
+    table = inspector.verify(bundled, runner=lambda program, method, inputs: [inputs[0] * 2])
+    assert table.status.tolist() == ["pass", "unchecked"]

@@ -109,3 +109,27 @@ def test_a_recurrent_layer_whose_one_handle_spans_many_partitions(tmp_path):
     assert diff.verdict == "diverged"
     assert all("lstm" in nodes for nodes in diff.culprits.aten_nodes)
     assert "linear" not in blamed(diff)
+
+
+class Gated(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gate, self.up, self.down = nn.Linear(8, 16, bias=False), nn.Linear(8, 16), nn.Linear(16, 8)
+
+    def forward(self, x):
+        return self.down(self.gate(x).sigmoid() * self.up(x)).tanh()
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_kernels_that_passes_add_after_the_record_are_paired_by_data_flow(tmp_path, layout):
+    from executorch.backends.xnnpack._passes.convert_to_linear import ConvertToLinearPass
+
+    torch.manual_seed(0)
+    is_plain = layout is torch.contiguous_format
+    x = torch.randn(2, 3, 8) if is_plain else torch.randn(1, 2, 3, 8).contiguous(memory_format=layout)
+    config = ExecutorchBackendConfig(passes=[ConvertToLinearPass()] if is_plain else [])
+    gated = lower_model(Gated(), (x,), backend_config=config)
+    diff = gated.run(tmp_path).diff()
+    assert (diff.verdict, diff.checked) == ("match", diff.total)
+    gated.write(tmp_path, program=gated.with_weight("up.weight", lambda weight: weight * 1.01))
+    assert set(load_bare(tmp_path).diff(inputs=(x,)).culprits.module) == {"up"}

@@ -19,18 +19,37 @@ def test_other_inputs_than_the_record_s_are_inconclusive_until_they_are_given(tm
     run = load_bare(subject("twins").write(tmp_path, [(OTHER,)]))
     diff = run.diff()
     assert (diff.verdict, blamed(diff)) == ("inconclusive", [])
-    assert "other inputs than the record's representative inputs, or those nodes are wrong" in diff.summary
+    assert "other inputs than the record's representative inputs, or that node is wrong" in diff.summary
     settled = run.diff(inputs=OTHER)
     assert (settled.verdict, settled.inputs) == ("match", {0: "the given inputs"})
 
 
-def test_a_fault_in_the_first_node_is_blamed_once_the_inputs_are_given(tmp_path):
+@pytest.mark.parametrize(
+    ("change", "verdict", "culprits"),
+    [
+        (lambda each: each * 1.1, "diverged", ["conv2d"]),
+        (lambda each: torch.cat([-9 * each[:1], each[1:]]), "diverged", ["conv2d"]),
+        # Negated weights give what a negated input would.
+        (lambda each: -each, "inconclusive", []),
+    ],
+    ids=["scaled", "one filter", "negated"],
+)
+def test_with_given_inputs_the_first_node_is_blamed_unless_other_inputs_would_look_the_same(
+    tmp_path, change, verdict, culprits
+):
     block = subject("convnet")
-    run = load_bare(block.write(tmp_path, program=block.with_weight("conv1.weight", lambda each: -each)))
+    run = load_bare(block.write(tmp_path, program=block.with_weight("conv1.weight", change)))
     assert run.diff().verdict == "inconclusive"
     diff = run.diff(inputs=block.inputs)
-    assert blamed(diff) == ["conv2d"]
-    assert "to blame only if the device did run the given inputs" in repr(diff).partition("Inputs:")[0]
+    assert (diff.verdict, blamed(diff)) == (verdict, culprits)
+
+
+def test_a_healthy_device_that_ran_other_inputs_than_the_given_ones_is_not_blamed(tmp_path):
+    block = subject("convnet")
+    folder = block.write(tmp_path, [(torch.rand_like(block.inputs[0]),)])
+    bare, whole = (run.diff(inputs=block.inputs) for run in (load_bare(folder), inspector.load(folder)))
+    assert (bare.verdict, blamed(bare), bare.findings.code[0]) == ("inconclusive", [], "unsure_given_inputs")
+    assert (whole.verdict, blamed(whole), whole.findings.cause[0]) == ("diverged", [], "input")
 
 
 MEAN, DEVIATION = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]]).view(2, 3, 1, 1)

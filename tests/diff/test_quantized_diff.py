@@ -9,7 +9,7 @@ from torch import nn
 
 import inspector
 from tests.support import models
-from tests.support.editing import blamed
+from tests.support.editing import blamed, load_bare
 from tests.support.quantizing import PT2E, lower_quantized, quantized, where_weight_only_lowers
 
 WEIGHT_ONLY = ("int8 weights", "int4 weights")
@@ -114,3 +114,57 @@ def test_a_wrong_weight_is_a_fault(tmp_path, scheme):
     program = subject.with_weight(name, lambda weight: torch.cat([weight[:1].flip(1), weight[1:]]))
     diff = subject.run(tmp_path, program=program).diff()
     assert list(diff.culprits.module) == ["third"]
+
+
+class Deep(nn.Module):
+    """Has each operator that XNNPACK computes in integers."""
+
+    def __init__(self):
+        super().__init__()
+        self.stem, self.up = nn.Conv2d(3, 8, 3, padding=1), nn.ConvTranspose2d(8, 8, 2, 2)
+        self.convolutions = nn.ModuleList(
+            nn.Conv2d(8, 8, 3, padding=1, groups=groups) for groups in (1, 8, 1)
+        )
+        self.head = nn.Linear(16, 40)
+
+    def forward(self, x):
+        x = self.stem(x).relu()
+        for convolution in self.convolutions:
+            x = (x + convolution(x)).relu()
+        x = self.up(nn.functional.max_pool2d(x * x, 2))
+        return self.head(nn.functional.adaptive_avg_pool2d(torch.cat([x, x], 1), 1).flatten(1))
+
+
+@pytest.mark.parametrize("scheme", ["static", "per channel"])
+def test_a_deep_static_partition_is_held_to_zero_steps(tmp_path, scheme):
+    torch.manual_seed(0)
+    runs = draws(torch.empty(2, 3, 8, 8), 10)
+    subject = lower_quantized(quantized(Deep(), runs[0], scheme, runs), runs[0])
+    diff = subject.run(tmp_path, runs).diff()
+    assert (diff.verdict, diff.table.own_max_steps.max()) == ("match", 0)
+    assert diff.sensitivity < 1e-5
+    weight = next(w for w in subject.model.state_dict().values() if w.shape == (8, 8, 3, 3))
+    subject.write(tmp_path, runs, subject.with_weight(weight, lambda w: torch.cat([w[:1] // 2, w[1:]])))
+    assert load_bare(tmp_path).diff(inputs=runs).verdict == "diverged"
+
+
+def test_a_pointwise_convolution_has_a_range_for_each_pixel(tmp_path):
+    runs = draws(torch.empty(1, 8, 5, 5), 2)
+    subject = lower_quantized(quantized(nn.Conv2d(8, 8, 1), runs[0], "dynamic"), runs[0])
+    assert subject.run(tmp_path, runs).diff().verdict == "match"
+
+
+def test_a_tiny_fault_is_not_made_the_reason_for_what_quantizing_costs(tmp_path):
+    torch.manual_seed(0)
+    model, x = nn.Sequential(nn.Linear(64, 64), nn.LayerNorm(64)), torch.randn(8, 64)
+    weight = model[1].weight.data.normal_()
+    inspector.capture(model, x, partitioner="xnnpack", quantizer="int8", out=tmp_path, run=False)
+    program = (
+        (tmp_path / "model.pte")
+        .read_bytes()
+        .replace(weight.numpy().tobytes(), (weight * 1.0001).numpy().tobytes())
+    )
+    faulty = inspector.load(tmp_path / "model.etrecord", program=program)
+    diff = inspector.capture(faulty, x, timing_runs=0).diff()
+    assert diff.culprits.impact.tolist() == [pytest.approx(1e-4, rel=0.05)]
+    assert "leaves most of that unexplained" in repr(diff)

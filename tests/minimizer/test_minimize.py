@@ -1,17 +1,22 @@
 import json
 import linecache
+import os
 import re
 import subprocess
 import sys
+import time
+import zipfile
 from importlib import metadata
 
 import pytest
 import torch
+from executorch.exir.pass_base import ExportPass
 from torch import nn
 
 import inspector
+from inspector.minimizer.guarded import lowered_guardedly
 from tests.support import models
-from tests.support.faulty_passes import Refuses, WrongActivation, WrongFusion, tower
+from tests.support.faulty_passes import ATEN, Refuses, WrongActivation, WrongFusion, module_of, tower
 from tests.support.report_content import readable_text
 from tests.support.vendor_models import Cnn, example, flip_in_every_lowering
 
@@ -224,3 +229,59 @@ def test_a_write_between_buffers_that_stops_lowering_is_named_and_not_the_arithm
     (culprit,) = inspector.minimize(Shifts(), torch.ones(3)).culprits.itertuples()
     assert (culprit.op, culprit.kind) == ("aten.copy_", "lowering error")
     assert "copy_(" in linecache.getline(__file__, int(culprit.source.rpartition(":")[2]))
+
+
+class Dies(WrongActivation):
+    def __init__(self, modules, how):
+        super().__init__(modules)
+        self.how = how
+
+    def call_operator(self, op, args, kwargs, meta):
+        if op == ATEN.sigmoid.default and module_of(meta.data) in self.modules:
+            self.how()
+        return ExportPass.call_operator(self, op, args, kwargs, meta)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lowers in a child process")
+def test_a_lowering_that_crashes_is_an_outcome():
+    model = nn.Sequential(nn.Tanh(), nn.Sigmoid())
+    result = inspector.minimize(model, torch.ones(2), transform_passes=[Dies(["1"], lambda: os._exit(3))])
+    assert result.culprits[["module", "kind"]].values.tolist() == [["1", "lowering error"]]
+    assert "crashed" in result.culprits.message[0]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lowers in a child process")
+def test_a_lowering_that_hangs_ends_with_the_timeout():
+    assert lowered_guardedly(lambda: time.sleep(60), 0.2).signature == "hang"
+
+
+@pytest.mark.parametrize("given", [torch.ones(3), torch.ones(2, dtype=torch.float64)], ids=["size", "dtype"])
+def test_an_input_that_the_program_does_not_take_is_no_match(given):
+    result = inspector.minimize(torch.export.export(nn.Tanh(), (torch.ones(2),)), (given,))
+    assert (result.verdict, result.findings.cause[0]) == ("diverged", "input")
+
+
+def test_a_precision_does_not_excuse_a_portable_kernel():
+    def slightly_off(program, method, inputs):
+        return [inputs[0].exp() * 1.001]
+
+    class Exp(nn.Module):
+        def forward(self, x):
+            return x.exp()
+
+    assert (
+        inspector.minimize(Exp(), torch.rand(64), precision="float16", runner=slightly_off).verdict
+        == "diverged"
+    )
+
+
+def test_a_second_lowering_that_lacks_the_faulty_pass_is_no_match_and_leaves_out_the_source(tmp_path):
+    model, passes = nn.Sequential(nn.Sigmoid()), [WrongActivation(["0"])]
+    run = inspector.capture(model, torch.ones(2), transform_passes=passes, timing_runs=0)
+    again = inspector.minimize(run)
+    assert (again.verdict, again.findings.code[0]) == ("inconclusive", "not_reproduced_pass")
+    folder = inspector.minimize(run, transform_passes=passes).save(tmp_path, source=False)
+    members = [path.read_bytes() for path in folder.iterdir()]
+    with zipfile.ZipFile(folder / "minimal.pt2") as archive:
+        members += map(archive.read, archive.namelist())
+    assert not any(word in each for each in members for word in (b"activation.py", b"WrongActivation"))

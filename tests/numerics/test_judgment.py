@@ -9,33 +9,17 @@ import torch
 from inspector.backends import backend_of
 from inspector.backends.record import Numerics
 from inspector.diff.options import Options
-from inspector.ir.graph import Graph, Ref, TensorMeta, TorchConstant, make_node
-from inspector.numerics.judgment import judge
+from inspector.ir.graph import Graph, Ref, TorchConstant, make_node
+from inspector.numerics.judgment import judge, sensitivity_of
 from inspector.numerics.replay import replay_of
 from inspector.replay.evaluate import Evaluator
-from inspector.replay.tensors import dtype_name
+from tests.support.replays import INT8, drawn, node, replay
 
 XNNPACK, PORTABLE, UNKNOWN = (backend_of(name).numerics for name in ("XnnpackBackend", "portable", "Vendor"))
-INT8 = {"quant_min": -128, "quant_max": 127, "dtype": TorchConstant("int8")}
-
-
-def drawn(*sizes, seed=0):
-    return torch.randn(sizes, generator=torch.Generator().manual_seed(seed))
-
-
-def node(outputs, op, **args):
-    """An argument that is text names a value."""
-    args = tuple((key, Ref(each) if isinstance(each, str) else each) for key, each in args.items())
-    return make_node(outputs.split()[0], op, args, tuple(outputs.split()))
 
 
 def expectation(nodes, numerics=PORTABLE, operators=None, **values):
-    metas = {name: TensorMeta(dtype_name(each), tuple(each.shape)) for name, each in values.items()}
-    graph, last = Graph(tuple(values), tuple(nodes), (), metas), nodes[-1].outputs[-1]
-    replay = replay_of(
-        graph, last, values.__contains__, values.get, Evaluator(operators), policy=lambda _: numerics
-    )
-    return replay.expectation(last)
+    return replay(nodes, numerics, operators, **values).expectation(nodes[-1].outputs[-1])
 
 
 def codes(judgment):
@@ -168,8 +152,10 @@ def requantized(source):
     return node("q", op, input=source, scale=0.05, zero_point=0, **INT8)
 
 
-@pytest.mark.parametrize(("numerics", "fails"), [(XNNPACK, False), (UNKNOWN, True)])
-def test_only_a_fixed_point_backend_may_round_to_the_neighboring_step(numerics, fails):
+@pytest.mark.parametrize(
+    ("numerics", "fails"), [(Numerics(fixed_point=True), False), (XNNPACK, True), (UNKNOWN, True)]
+)
+def test_only_a_fixed_point_backend_that_we_cannot_imitate_may_round_to_the_neighboring_step(numerics, fails):
     x = (drawn(400) * 10).round() / 40
     expected = expectation(
         [node("y", "aten.mul.Tensor", self="x", other=2.0), requantized("y")], numerics, x=x
@@ -207,7 +193,7 @@ def test_a_scale_far_below_the_noise_of_quantizing_is_found():
 def test_the_runtime_s_scale_for_a_small_range_is_right_while_it_costs_little(spread, scale, fails):
     choose = node("zero scale", "quantized_decomposed.choose_qparams.tensor", input="x", eps=1e-9, **INT8)
     x = torch.tensor([-spread, spread], dtype=torch.float32)
-    replay = replay_of(
+    chosen = replay_of(
         Graph(("x",), (choose,), (), {}),
         "zero",
         "x".__eq__,
@@ -215,7 +201,7 @@ def test_the_runtime_s_scale_for_a_small_range_is_right_while_it_costs_little(sp
         Evaluator(),
         policy=lambda _: PORTABLE,
     )
-    assert judge(torch.tensor([scale], dtype=torch.float64), replay.expectation("zero")).failed is fails
+    assert judge(torch.tensor([scale], dtype=torch.float64), chosen.expectation("zero")).failed is fails
 
 
 def test_a_floored_quotient_may_be_an_ulp_from_its_integer():
@@ -223,3 +209,73 @@ def test_a_floored_quotient_may_be_an_ulp_from_its_integer():
     expected = expectation([node("y", "aten.floor_divide.default", self="x", other="w")], x=x, w=w)
     assert not judge(expected.value.nextafter(torch.tensor(99.0)), expected).failed
     assert judge(expected.value + 1, expected).failed
+
+
+def masked_product(fill, dtype=torch.float32):
+    mask = torch.zeros(8, 50).index_fill(1, torch.arange(3, 50), fill)
+    nodes = [
+        node("p", "aten.mm.default", self="x", mat2="w"),
+        node("y", "aten.add.Tensor", self="p", other="m"),
+    ]
+    values = {"x": drawn(8, 64), "w": drawn(64, 50, seed=1), "m": mask}
+    return expectation(nodes, XNNPACK, **{name: each.to(dtype) for name, each in values.items()}), values
+
+
+@pytest.mark.parametrize("fill", [-1e4, -1e9, torch.finfo().min, -torch.inf])
+def test_a_mask_excuses_no_other_element(fill):
+    expected, values = masked_product(fill)
+    product = (values["x"].double() @ values["w"].double()).float()
+    assert not judge(product + values["m"], expected).failed
+    assert judge(product * 1.001 + values["m"], expected).failed
+    product[2, 1] *= 1.01
+    assert judge(product + values["m"], expected).failed
+
+
+@pytest.mark.parametrize(("dtype", "factor"), [(torch.float32, 1.001), (torch.float16, 1.2)])
+def test_small_scores_beside_large_boxes_have_a_scale_of_their_own(dtype, factor):
+    nodes = [
+        node("p", "aten.mm.default", self="x", mat2="w"),
+        node("boxes", "aten.mul.Tensor", self="p", other=640.0),
+        node("scores", "aten.sigmoid.default", self="s"),
+        make_node("y", "aten.cat.default", (("tensors", (Ref("boxes"), Ref("scores"))), ("dim", 1)), ("y",)),
+    ]
+    values = {"x": drawn(50, 16), "w": drawn(16, 40, seed=1) / 4, "s": drawn(50, 1, seed=2)}
+    expected = expectation(nodes, XNNPACK, **{name: each.to(dtype) for name, each in values.items()})
+    device = expected.value.clone()
+    device[:, -1] *= factor
+    assert codes(judge(device, expected))[-1] == "small_elements_off"
+
+
+def test_an_integer_is_exact_however_large_it_is():
+    cast = node("y", "aten._to_copy.default", self="e", dtype=TorchConstant("int64"))
+    nodes = [
+        node("e", "aten.exp.default", self="x"),
+        cast,
+        node("z", "aten.add.Tensor", self="y", other=10**9),
+    ]
+    expected = expectation(nodes, x=drawn(100))
+    assert judge(expected.value + (torch.arange(100) == 7), expected).failed
+
+
+def test_a_wide_allowance_vouches_only_for_a_tensor_that_is_plainly_equal():
+    nodes = [
+        node("big", "aten.add.Tensor", self="x", other=1e6),
+        node("y", "aten.sub.Tensor", self="big", other=1e6),
+    ]
+    expected = expectation(nodes, x=drawn(200))
+    same, off = (judge(expected.value + noise * drawn(200, seed=1), expected) for noise in (0, 0.03))
+    assert (same.is_blunt, off.failed, off.is_blunt) == (False, False, True)
+    assert sensitivity_of(same, expected) == 1e-4
+
+
+def test_the_zero_point_of_unsigned_zeros_is_the_lowest_integer():
+    choose = node(
+        "scale zero",
+        "quantized_decomposed.choose_qparams.tensor",
+        input="x",
+        eps=1e-9,
+        quant_min=0,
+        quant_max=255,
+        dtype=TorchConstant("uint8"),
+    )
+    assert expectation([choose], x=torch.zeros(4)).value.item() == 0

@@ -33,7 +33,7 @@ def test_a_number_that_to_edge_narrows_is_an_export_fault_with_its_line(tmp_path
     assert (diff.verdict, blamed(diff), causes(diff)) == ("diverged", [], ["export", "export"])
     assert sorted(name for names in diff.findings.aten_nodes[:2] for name in names) == ["div", "sub"]
     assert "test_chain.py:" in diff.summary
-    assert "arose in aten → edge" in repr(diff)
+    assert "arises in the step aten → edge" in repr(diff)
     assert run.diff(stages=False).verdict == "match"
     assert [command("diff", tmp_path, *flag).exit_code for flag in ([], ["--no-stages"])] == [1, 0]
 
@@ -83,7 +83,7 @@ def test_a_ruinous_quantization_matches_and_says_so_in_the_headline():
     diff = run.diff()
     assert (diff.verdict, causes(diff)) == ("match", ["quantization"])
     assert " dB from the float model" in diff.summary
-    assert "arose in quantizing" in repr(diff)
+    assert "comes from quantizing" in repr(diff)
 
 
 class Root(nn.Module):

@@ -76,8 +76,8 @@ def test_a_long_generation_checks_in_full_the_steps_whose_logits_stand_out(table
 
 
 def test_a_long_healthy_generation_says_which_steps_it_skimmed(tabled, tmp_path, long_dumps):
-    diff = tabled.run(tmp_path, RUNS).diff()
-    assert diff.verdict == "match"
+    diff = tabled.run(tmp_path, RUNS).diff(all_runs=False)
+    assert diff.verdict == "inconclusive"
     assert any("only in runs 0–1" in note for note in diff.notes)
 
 

@@ -14,7 +14,7 @@ from inspector.views.wording import Wording, templates
 
 MAKERS = ("remark", "warning", "doubt", "fault")
 # Other code adds these to a finding after it is made.
-ADDED_LATER = {"subject", "buffers"}
+ADDED_LATER = {"subject", "buffers", "places"}
 
 
 def findings_in_the_source():

@@ -22,7 +22,9 @@ def _with_small_ranges(
     low, high = low.double().clamp(max=0), high.double().clamp(min=0)
     exact = (high - low) / (highest - lowest)
     scale = torch.where(exact == 0, _SCALE_OF_ZEROS, exact.clamp(min=_SMALLEST_SCALE))
-    zero_point = torch.where(exact == 0, highest, (lowest - low / exact).round()).clamp(lowest, highest)
+    # For a tensor of zeros, the kernel takes the end of the integer range that is nearer to zero.
+    of_zeros = lowest if abs(lowest) < abs(highest) else highest
+    zero_point = torch.where(exact == 0, of_zeros, (lowest - low / exact).round()).clamp(lowest, highest)
     is_harmless = (exact == 0) | (scale <= _COARSER * graph_scale)
     return torch.where(is_harmless, scale, graph_scale), torch.where(
         is_harmless, zero_point.long(), graph_zero_point

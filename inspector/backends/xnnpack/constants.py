@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from inspector.backends.record import Form, permuted
-from inspector.formats.flatbuffers.tables import Flatbuffer
+from inspector.formats.flatbuffers.tables import Flatbuffer, Table
 from inspector.formats.program_data import raw_bytes
 from inspector.formats.tensors.stored import StoredTensor
 from inspector.ir.graph import Graph, Node, Ref
@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 # The magic, the header's length, where the graph starts, its length, and where the constants start.
 _HEADER = struct.Struct("<4x4sHIII")
-_CONSTANTS_SLOT = 8
+_VALUES_SLOT, _CONSTANTS_SLOT = 2, 8
+# The tags of `XNNQuantizedTensorValue`, `PerTensorQuant` and `PerTokenDynamicQuant` in their unions.
+_QUANTIZED_VALUE, _PER_TENSOR, _DYNAMIC = 2, 2, 3
 # By rank, the likeliest first. Convolutions are channels-last, and depthwise ones have the outputs last.
 _ORDERS: dict[int, list[tuple[int, ...]]] = {
     2: [(0, 1), (1, 0)],
@@ -27,11 +29,19 @@ _ORDERS: dict[int, list[tuple[int, ...]]] = {
 _MAX_HOPS = 4
 
 
-def stored_constants(data: StoredTensor, named: Callable[[str], StoredTensor | None]) -> list[StoredTensor]:
+def _graph_in(data: StoredTensor) -> tuple[Table | None, int]:
+    """The delegate's own graph, and where its constants start."""
     magic, _, start, length, constants = _HEADER.unpack(bytes(data.data[: _HEADER.size]).ljust(_HEADER.size))
     if magic != b"XH00":
+        return None, 0
+    content = data.data[start : start + length]
+    return Flatbuffer(data.source.name, content, "Copy the program again.").root(), constants
+
+
+def stored_constants(data: StoredTensor, named: Callable[[str], StoredTensor | None]) -> list[StoredTensor]:
+    graph, constants = _graph_in(data)
+    if graph is None:
         return []
-    graph = Flatbuffer(data.source.name, data.data[start : start + length], "Copy the program again.").root()
     found = (
         named(key)
         if (key := entry.string(2))
@@ -91,3 +101,16 @@ def _unpacked(stored: Tensor) -> Tensor:
     halves[:, ::2] &= 15
     halves[:, 1::2] >>= 4
     return halves.char() - 8
+
+
+def activation_scales(data: StoredTensor) -> tuple[list[float], bool]:
+    """The fixed scales of the delegate's activations, and whether it also chooses some as it runs."""
+    graph, _ = _graph_in(data)
+    values = graph.tables(_VALUES_SLOT) if graph else ()
+    quantized = [
+        table for each in values if each.scalar(0, "B") == _QUANTIZED_VALUE and (table := each.table(1))
+    ]
+    fixed = (each.table(2) for each in quantized if each.scalar(1, "B") == _PER_TENSOR)
+    return [each.scalar(0, "f") for each in fixed if each], any(
+        each.scalar(1, "B") == _DYNAMIC for each in quantized
+    )

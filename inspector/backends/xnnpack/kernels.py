@@ -9,7 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from inspector.backends.integer_kernels import QUANTIZE
 from inspector.backends.record import Kernel
+from inspector.backends.xnnpack.static_int8 import kernel_for_quantize
 from inspector.ir.graph import Graph, Node
 from inspector.replay.quantize_ops import QUANTIZE_OPS
 
@@ -23,8 +25,10 @@ _GROUP_SCALES = {
 
 
 def kernel_for(graph: Graph, node: Node) -> Kernel | None:
+    if node.op == QUANTIZE:
+        return kernel_for_quantize(graph, node)
     if node.op == "quantized_decomposed.choose_qparams.tensor":
-        return partial(_range_of_each_row, rank=3 if _feeds_convolution(graph, node) else 1)
+        return partial(_range_of_each_row, inner=_dims_of_one_range(graph, node))
     if node.op == "torchao.choose_qparams_affine.default" and _is_per_token(graph, node):
         return _range_of_each_token
     if node.op in _GROUP_SCALES and _has_group_scales(graph, node):
@@ -32,9 +36,9 @@ def kernel_for(graph: Graph, node: Node) -> Kernel | None:
     return None
 
 
-def _range_of_each_row(input: Tensor, *, rank: int, **_: Any) -> tuple[Tensor, Tensor]:
+def _range_of_each_row(input: Tensor, *, inner: tuple[int, ...], **_: Any) -> tuple[Tensor, Tensor]:
     """The graph has one range for the tensor. XNNPACK has one for each row, or each image."""
-    inner = tuple(range(-min(rank, input.dim()), 0))
+    inner = tuple(dim for dim in inner if -dim <= input.dim())
     low, high = input.amin(inner, True).float().clamp(max=0), input.amax(inner, True).float().clamp(min=0)
     steps_per_unit = torch.where(low == high, 1.0, (_HIGHEST - _LOWEST) / (high - low))
     low, high = low * steps_per_unit, high * steps_per_unit
@@ -44,7 +48,7 @@ def _range_of_each_row(input: Tensor, *, rank: int, **_: Any) -> tuple[Tensor, T
 
 def _range_of_each_token(input: Tensor, keepdim: bool = False, **_: Any) -> Sequence[Tensor]:
     """Unlike the graph, XNNPACK has no smallest scale."""
-    return [each if keepdim else each.squeeze(-1) for each in _range_of_each_row(input, rank=1)]
+    return [each if keepdim else each.squeeze(-1) for each in _range_of_each_row(input, inner=(-1,))]
 
 
 def _with_bfloat16_scales(op: str, /, **arguments: Any) -> Any:
@@ -52,13 +56,20 @@ def _with_bfloat16_scales(op: str, /, **arguments: Any) -> Any:
     return QUANTIZE_OPS[op](**arguments | {_GROUP_SCALES[op]: scales.bfloat16().to(scales.dtype)})
 
 
-def _feeds_convolution(graph: Graph, node: Node) -> bool:
+def _dims_of_one_range(graph: Graph, node: Node) -> tuple[int, ...]:
     for _ in range(_MAX_HOPS):
         readers = graph.consumers.get(node.outputs[0]) if node.outputs else None
         if not readers or "quant" not in node.op:
             break
         node = readers[-1]
-    return node.base_op == "convolution"
+    if node.base_op != "convolution":
+        return (-1,)
+    # XNNPACK turns a pointwise convolution into a linear layer, whose rows are the pixels.
+    weight = graph.tensors.get(node.arg("weight").name)
+    is_pointwise = weight is not None and {*weight.sizes[2:], *node.arg("stride"), node.arg("groups")} == {1}
+    if weight and is_pointwise and not any(node.arg("padding")) and not node.arg("transposed"):
+        return (1 - len(weight.sizes),)
+    return (-3, -2, -1)
 
 
 def _is_per_token(graph: Graph, node: Node) -> bool:

@@ -11,7 +11,7 @@ from inspector.cli import model_options
 from inspector.cli.output import HTML, deliver, output_options
 
 _AS_GIVEN = (
-    *("out", "find_all", "strategy", "accumulate", "skip", "start", "end"),
+    *("find_all", "strategy", "accumulate", "skip", "start", "end"),
     *("tolerance", "precision", "device", "runner", "timeout"),
 )
 
@@ -49,11 +49,16 @@ def minimize(model: str, **given: Any) -> None:
     """
     from inspector.api.minimize import minimize as minimize_model
     from inspector.lowering.model_files import is_offered_as_exported
+    from inspector.minimizer.reproduction import reproduction_folder
 
+    if given["out"]:
+        reproduction_folder(given["out"])
     keywords = model_options.lowering_keywords(given) | {name: given[name] for name in _AS_GIVEN}
     keywords["expose"] = not given["no_expose"] and (given["expose"] or True)
     if is_offered_as_exported(model):
         result = minimize_model(*model_options.load_model([model], given["inputs"]), **keywords)
     else:
         result = minimize_model(model, model_options.run_files(given["inputs"]), **keywords)
+    if given["out"]:
+        result.save(given["out"], source=not given["no_source"])
     raise SystemExit(deliver(view_of(result), given))

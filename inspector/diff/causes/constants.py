@@ -9,16 +9,18 @@ import torch
 
 from inspector.backends import backend_of
 from inspector.backends.record import AS_IT_IS, Form
+from inspector.diff.causes.confirm import Effect, Hypothesis
 from inspector.diff.walk import Replayed, Walk
 from inspector.formats.program_data import ProgramData
 from inspector.formats.tensors.stored import StoredTensor
+from inspector.ir.graph import Node
 from inspector.mapping.method import Method
 from inspector.mapping.pairing.checks import Check
 from inspector.numerics.families import Family, family_of
 from inspector.numerics.metrics import comparable, compare
 from inspector.replay.tensors import load_tensor
 
-_SAMPLE = 4096
+_SAMPLE, _MAX_GUESSES = 4096, 5
 # A stored constant this near to a weight is a changed copy of it. Otherwise their order decides.
 _RELATED = 0.7
 
@@ -59,6 +61,14 @@ class Constants:
                 forms = {name: backend.forms_of(walk.graph, name) for name in weights}
             self._known[key] = _compared(walk, forms, blobs)
         return self._known[key]
+
+
+def other_constants(compared: Compared, nodes: Sequence[Node]) -> Iterator[Hypothesis]:
+    """All that these nodes read of the differing weights. One wrong guess would spoil that, so then each."""
+    read = {name: each for name, each in compared.differing.items() if any(name in n.inputs for n in nodes)}
+    singles = [{name: each} for name, each in read.items()] if len(read) > 1 else []
+    for values in [read, *singles][:_MAX_GUESSES] if read else ():
+        yield Hypothesis(None, values, effect=Effect.CULPRIT)
 
 
 def weights_of(walk: Walk, check: Check) -> tuple[str, ...]:

@@ -5,12 +5,12 @@ Each is a guess. Where a replay from those values agrees with the device, the in
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import islice, permutations
 
 import torch
 
+from inspector.diff.causes.confirm import Effect, Hypothesis
 from inspector.diff.walk import ALIKE, Walk
 from inspector.findings import Cause, Finding, fault, place, remark
 from inspector.ir.control_flow import is_glue
@@ -21,22 +21,14 @@ from inspector.numerics.metrics import comparable, compare, is_equal
 _MAX_GUESSES = 24
 
 
-@dataclass(frozen=True)
-class Misread:
-    values: Mapping[str, torch.Tensor]
-    # The fault behind it, or why nothing can be said. Neither where we had only paired the tensors wrongly.
-    fault: Finding | None = None
-    excuse: Finding | None = None
-
-
-def misreads(walk: Walk, check: Check) -> Iterator[Misread]:
+def misreads(walk: Walk, check: Check) -> Iterator[Hypothesis]:
     yield from islice(_lookalikes(walk, check), _MAX_GUESSES)
     overwrites = _planned_overwrites if walk.paired.method.plan else _overwrites_by_branches
     yield from islice(overwrites(walk, check), _MAX_GUESSES)
     yield from _logged_inputs(walk, check)
 
 
-def _lookalikes(walk: Walk, check: Check) -> Iterator[Misread]:
+def _lookalikes(walk: Walk, check: Check) -> Iterator[Hypothesis]:
     """Two outputs of a partition that are a rounding apart may have been given each other's value."""
     for leaf in check.leaves:
         mine, rivals = walk.leaf(leaf), walk.logged[leaf].rivals if leaf in walk.logged else []
@@ -45,10 +37,10 @@ def _lookalikes(walk: Walk, check: Check) -> Iterator[Misread]:
             name: t for name, t in tensors.items() if comparable(t, mine) and compare(t, mine).rel_l2 < ALIKE
         }
         for order in islice(permutations(alike.values()), 1, None):
-            yield Misread(dict(zip(alike, order, strict=True)))
+            yield Hypothesis(None, dict(zip(alike, order, strict=True)))
 
 
-def _logged_inputs(walk: Walk, check: Check) -> Iterator[Misread]:
+def _logged_inputs(walk: Walk, check: Check) -> Iterator[Hypothesis]:
     """A partition logs its inputs, and they can differ from what their producers logged."""
     logged = {
         value: walk.device_tensor(tensor)
@@ -59,7 +51,9 @@ def _logged_inputs(walk: Walk, check: Check) -> Iterator[Misread]:
         v: t for v, t in logged.items() if isinstance(t, torch.Tensor) and not is_equal(t, walk.leaf(v))
     }
     if changed:
-        yield Misread(changed, excuse=remark("partition_input_changed", values=tuple(changed)))
+        yield Hypothesis(
+            remark("partition_input_changed", values=tuple(changed)), changed, effect=Effect.UNCHECKED
+        )
 
 
 def _written_since(walk: Walk, check: Check, leaf: str) -> list[Logged]:
@@ -68,7 +62,7 @@ def _written_since(walk: Walk, check: Check, leaf: str) -> list[Logged]:
     return [each for each in results if each.instruction is not None and each.identifier is None]
 
 
-def _planned_overwrites(walk: Walk, check: Check) -> Iterator[Misread]:
+def _planned_overwrites(walk: Walk, check: Check) -> Iterator[Hypothesis]:
     """Lays each later result over the bytes that the memory plan gives it in common with a value."""
     values, culprits = {}, []
     for leaf in check.leaves:
@@ -87,10 +81,10 @@ def _planned_overwrites(walk: Walk, check: Check) -> Iterator[Misread]:
                 values[leaf] = tensor
                 culprits.append(_overwritten(walk, leaf, writer))
     if culprits:
-        yield Misread(values, culprits[0])
+        yield Hypothesis(culprits[0], values)
 
 
-def _overwrites_by_branches(walk: Walk, check: Check) -> Iterator[Misread]:
+def _overwrites_by_branches(walk: Walk, check: Check) -> Iterator[Hypothesis]:
     """Without the program, we try only the known fault: a body is planned over a result still in use."""
     for leaf in check.leaves:
         tensor = walk.leaf(leaf)
@@ -101,7 +95,7 @@ def _overwrites_by_branches(walk: Walk, check: Check) -> Iterator[Misread]:
                     memory = _as_it_lies(changed := tensor.clone())
                     part = _as_it_lies(written)[: len(memory)]
                     memory[: len(part)] = part
-                    yield Misread({leaf: changed}, _overwritten(walk, leaf, writer))
+                    yield Hypothesis(_overwritten(walk, leaf, writer), {leaf: changed})
 
 
 def _is_in_body(walk: Walk, result: Logged) -> bool:

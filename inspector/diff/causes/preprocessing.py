@@ -11,17 +11,17 @@ from typing import Any
 
 import torch
 
-from inspector.diff.causes.start_guesses import StartGuess
+from inspector.diff.causes.confirm import Hypothesis
 from inspector.findings import Cause, fault, remark
 
 _IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
-def preprocessing_guesses(name: str, expected: Any) -> Iterator[StartGuess]:
+def preprocessing_guesses(name: str, expected: Any) -> Iterator[Hypothesis]:
     if isinstance(expected, torch.Tensor) and expected.is_floating_point():
         for code, values in _mistakes(expected):
             found = fault("other_preprocessing", Cause.INPUT, name=name, how=remark(code))
-            yield StartGuess({name: values}, found.about(names=[name]))
+            yield Hypothesis(found.about(names=[name]), {name: values}, is_rounded=True)
 
 
 def _mistakes(x: torch.Tensor) -> Iterator[tuple[str, torch.Tensor]]:

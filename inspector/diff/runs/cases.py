@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from typing import Any
-
-import torch
 
 from inspector.diff.options import Options
 from inspector.diff.result import CaseRow, Row
@@ -16,37 +14,14 @@ from inspector.formats.cases import Case
 from inspector.formats.files import Files
 from inspector.inputs.sources import cases_of, same_inputs
 from inspector.inputs.values import InputMismatchError, bind_inputs, flat_leaves
-from inspector.numerics.metrics import compare
+from inspector.numerics.outputs import Agreement, agreement
 from inspector.replay.tensors import as_value
 
 _ORDER = {"fail": 0, "unchecked": 1, "pass": 2, "not run": 3}
 
 
-@dataclass(frozen=True)
-class Agreement:
-    mismatched: int
-    max_abs: float
-    rel_l2: float
-
-
-def agreement(actual: Sequence[Any], expected: Any, rtol: float, atol: float) -> Agreement | None:
-    """Over all outputs, as `torch.allclose` has it. `None` where they cannot be compared."""
-    wanted = [as_value(leaf) for leaf in flat_leaves(expected) if leaf is not None]
-    actual = [each for each in actual if each is not None]
-    if len(actual) != len(wanted) or not all(
-        isinstance(each, torch.Tensor | int | float) for each in (*actual, *wanted)
-    ):
-        return None
-    pairs = [(torch.as_tensor(a), torch.as_tensor(b)) for a, b in zip(actual, wanted, strict=True)]
-    if not pairs or any(a.shape != b.shape for a, b in pairs):
-        return None
-    errors = [compare(a, b) for a, b in pairs]
-    close = (torch.isclose(a.double(), b.double(), rtol, atol, equal_nan=True) for a, b in pairs)
-    return Agreement(
-        sum(int((~each).sum()) for each in close),
-        max(e.max_abs for e in errors),
-        max(e.rel_l2 for e in errors),
-    )
+def expected_outputs(case: Case) -> list[Any]:
+    return [as_value(each) for each in flat_leaves(case.expected) if each is not None]
 
 
 def case_of(files: Files, run: CheckedRun) -> Case | None:
@@ -68,7 +43,7 @@ def check_case(
     """The case's row, and how well the reference itself gives the expected outputs."""
     paired = run.paired
     device, reference = (
-        agreement(outputs, case.expected, options.rtol, options.atol)
+        agreement(outputs, expected_outputs(case), options.rtol, options.atol)
         for outputs in (run.device_outputs, run.reference_outputs)
     )
     judged = [(row.own_rel_l2, n) for n, row in enumerate(rows, first_row) if row.own_rel_l2 is not None]

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from inspector.diff.outputs import distance
 from inspector.diff.prerequisites import Evidence
 from inspector.diff.run_checker import CheckedRun
 from inspector.findings import Finding, remark
+from inspector.numerics.outputs import distance
 
 # A dump with buffers between its runs is long from this many logged values on, or this many bytes.
 LONG_VALUES, LONG_BYTES = 10_000, 2**30

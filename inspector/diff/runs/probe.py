@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -15,6 +15,7 @@ import torch
 from inspector.backends import backend_of
 from inspector.backends.portable import PORTABLE
 from inspector.backends.record import Numerics
+from inspector.diff.causes.confirm import Observation
 from inspector.diff.causes.constants import Constants
 from inspector.diff.options import Options
 from inspector.diff.walk import Start, Walk
@@ -24,7 +25,7 @@ from inspector.inputs.sources import Candidate, same_inputs
 from inspector.ir.graph import Node
 from inspector.mapping.pairing.checks import Check
 from inspector.mapping.pairing.run import PairedRun
-from inspector.numerics.metrics import comparable, compare, is_equal
+from inspector.numerics.metrics import is_equal
 from inspector.numerics.rounding import Policy
 from inspector.replay.evaluate import Evaluator, Missing
 
@@ -45,6 +46,8 @@ class Prober:
     options: Options
     constants: Constants
     watched: Collection[str] = ()
+    # By method, value and shape. An estimate takes a replay, so later runs reuse that of the first.
+    sensitivities: dict[Hashable, float | None] = field(default_factory=dict)
 
     def walk(self, start: Start) -> Walk:
         return Walk(self.paired, self.buffer, start, self.evaluator, self.policy, self.watched)
@@ -61,28 +64,23 @@ class Prober:
                 by_node |= dict.fromkeys(members, self.options.numerics_of(backend_of(step.backend), specs))
         return lambda node: by_node.get(node, portable)
 
-    def first_results(
+    def readers(
         self, values: Mapping[str, Any], holders: Collection[str], most: float = math.inf
-    ) -> Iterator[tuple[Any, Any]]:
-        """The device's tensor and its replay, for each that is computed straight from one of the holders."""
-        walk, readers = self.walk(Start(values, values)), Counter[str]()
+    ) -> list[Observation]:
+        """The tensors that are computed straight from one of the holders, in a run from `values`."""
+        walk, counts = self.walk(Start(values, values)), Counter[str]()
 
         def is_wanted(check: Check) -> bool:
             read = [leaf for leaf in check.leaves if leaf in holders]
-            readers.update(read)
-            return any(readers[leaf] <= most for leaf in read)
+            counts.update(read)
+            return any(counts[leaf] <= most for leaf in read)
 
-        for check, own in walk.own_only(is_wanted):
-            for value, result in check.paired.items():
-                device = walk.device_tensor(result.tensor)
-                if isinstance(device, torch.Tensor) and not isinstance(own.values[value], Missing):
-                    yield device, own.values[value]
-
-    def errors(
-        self, values: Mapping[str, Any], holders: Collection[str], most: float = math.inf
-    ) -> list[float]:
-        pairs = self.first_results(values, holders, most)
-        return [compare(*pair).rel_l2 if comparable(*pair) else math.inf for pair in pairs]
+        found = (
+            Observation(value, walk.device_tensor(result.tensor), own)
+            for check, own in walk.own_only(is_wanted)
+            for value, result in check.paired.items()
+        )
+        return [each for each in found if isinstance(each.device, torch.Tensor) and not _is_unknowable(each)]
 
     def logged_start(self, expected: Mapping[str, Any]) -> dict[str, torch.Tensor]:
         """What delegates logged of the inputs and buffers that `expected` names."""
@@ -115,6 +113,12 @@ class Prober:
         return found
 
 
+def _is_unknowable(reader: Observation) -> bool:
+    """A replay that fails on these values, as on an index out of range, may work on others."""
+    result = reader.replay.values[reader.value]
+    return isinstance(result, Missing) and result.reason.code not in ("operator_raised", "no_inputs")
+
+
 def choose_inputs(
     prober: Prober, candidates: Iterable[Candidate], state: Mapping[str, Any], default: Candidate | None
 ) -> Candidate | None:
@@ -127,9 +131,10 @@ def choose_inputs(
         logged = prober.logged_start(candidate.values)
         contradicted = sum(not is_equal(tensor, candidate.values[name]) for name, tensor in logged.items())
         unlogged = variable - set(logged)
-        errors = (
-            prober.errors({**state, **candidate.values, **logged}, unlogged, _READERS) if unlogged else []
+        readers = (
+            prober.readers({**state, **candidate.values, **logged}, unlogged, _READERS) if unlogged else []
         )
+        errors = [each.error.rel_l2 if each.error else math.inf for each in readers]
         score = (contradicted, sum(min(error, 2.0) for error in errors) / max(len(errors), 1))
         if score < (0, _SETTLED):
             return candidate

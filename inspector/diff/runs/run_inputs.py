@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from inspector.diff.prerequisites import Evidence
@@ -29,6 +29,8 @@ from inspector.inputs.sources import (
 )
 from inspector.mapping.method import Method
 from inspector.replay.tensors import as_value
+
+_MAX_ALTERNATIVES = 16
 
 
 class RunInputs:
@@ -71,8 +73,12 @@ class RunInputs:
         candidates = chain(samples, stored, recovered_inputs(prober, next_position, self._row_starts))
         return choose_inputs(prober, candidates, buffers, self._listed.get(number))
 
+    def stored(self, number: int) -> Iterable[Candidate]:
+        """All that the files hold for the run's method."""
+        return islice(stored_candidates(self._files, self._methods[number], 0), _MAX_ALTERNATIVES)
+
     def module_outputs(self, run: CheckedRun) -> list[Any] | None:
-        """They hold while each run has had the captured inputs and kept its buffers. Ask for every run."""
+        """The eager outputs, or `None` once a run departs from the capture. Call it for every run."""
         values = self._captured_values(run.number)
         is_as_captured = values is not None and same_inputs(values, run.start.reference)
         self._has_left_capture |= not is_as_captured or any(f.code == "buffer_reset" for f in run.findings)

@@ -12,6 +12,8 @@ EXACT = "exact"
 BY_VALUE = "by value"
 UNPAIRED = "unpaired"
 GUESSED_PARTITION = remark("guessed_partition")
+# A kernel that a later pass made of several nodes, paired with them by the flow of data.
+GUESSED_FUSION = remark("guessed_fusion")
 # A tensor from inside a partition that the graph has no value for. It casts no doubt on the others.
 BACKENDS_OWN = remark("backends_own_tensor")
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from inspector.backends.portable import PORTABLE
 from inspector.findings import Finding, remark
@@ -10,12 +10,14 @@ from inspector.formats.etdump import LoggedTensor
 from inspector.ir.graph import Node
 from inspector.ir.writes import results_of
 from inspector.mapping.candidates import logs_no_result
-from inspector.mapping.pairing.checks import Logged
+from inspector.mapping.pairing.checks import GUESSED_FUSION, Logged
 from inspector.mapping.pairing.ledger import Ledger, shown
+from inspector.mapping.placement import PRODUCTS
 from inspector.mapping.steps import PRIMITIVE
 
 # Emitting a program adds these where a kernel needs another memory layout.
 _COPIES = ("_to_dim_order_copy", "_clone_dim_order", "clone", "copy", "alias_copy")
+_LOOKAHEAD = 3
 
 
 def pair_kernel(ledger: Ledger, position: int, tensors: list[LoggedTensor]) -> None:
@@ -46,11 +48,25 @@ def _explain_stray(
         remark("kernel", name=step.kernel) if step.kernel not in (None, PRIMITIVE) else remark("instruction")
     )
     if step.kernel in _COPIES and len(tensors) == 1:
-        near = dict.fromkeys(value for node in group for value in (*node.outputs, *node.inputs))
+        # A copy without a handle serves one of the next kernels.
+        later = [node for members in placement.members[position:][:_LOOKAHEAD] for node in members]
+        served = [*later, *filter(None, [_next_product(ledger, position)])]
+        values = (
+            (v for node in group for v in (*node.outputs, *node.inputs))
+            if group
+            else _read_by(ledger, served)
+        )
+        near = dict.fromkeys(values)
         ready = [v for v in near if v in ledger.graph.tensors and _exists_before(ledger, v, position)]
         copied = [v for v in ready if ledger.graph.tensors[v].admits(tensors[0].dtype, tensors[0].sizes)]
         if copied:
             return copied[:1], [], remark("added_copy", kernel=kernel)
+    if (
+        step.kernel == "linear"
+        and len(tensors) == 1
+        and (nodes := _fused_linear(ledger, position, tensors[0]))
+    ):
+        return nodes[-1].outputs, nodes, GUESSED_FUSION
     for node in reversed(group):
         if (
             node not in placement.position_of
@@ -63,6 +79,49 @@ def _explain_stray(
     code = "other_kernel_result" if group else "unknown_kernel_result"
     reason = remark(code, kernel=kernel, tensor=shown(tensors[0]), expected=expected)
     return [None] * len(tensors), [], reason
+
+
+def _open_products(ledger: Ledger, position: int) -> Iterator[Node]:
+    """The matrix products that no instruction ran yet, and whose inputs exist by now."""
+    for node in ledger.placement.unplaced_products:
+        if node not in ledger.fused and _exists_before(ledger, node.outputs[0], position):
+            earlier = ledger.graph.cone(node.inputs, ledger.logged.__contains__)
+            if not any(each.base_op in PRODUCTS for each in earlier):
+                yield node
+
+
+def _next_product(ledger: Ledger, position: int) -> Node | None:
+    return next(_open_products(ledger, position), None)
+
+
+def _read_by(ledger: Ledger, nodes: Sequence[Node]) -> list[str]:
+    """The activations that these nodes read, directly or through nodes that logged nothing."""
+    unlogged = ledger.graph.cone(
+        [value for node in nodes for value in node.inputs], ledger.logged.__contains__
+    )
+    return [
+        value
+        for node in (*unlogged, *nodes)
+        for value in node.inputs
+        if value not in ledger.placement.program.weight_names
+    ]
+
+
+def _fused_linear(ledger: Ledger, position: int, tensor: LoggedTensor) -> list[Node]:
+    """`ConvertToLinearPass` makes one kernel of a product, the views around it and its bias."""
+    graph, placed = ledger.graph, ledger.placement.position_of
+    for product in _open_products(ledger, position):
+        nodes = [product]
+        while len(readers := graph.consumers.get(nodes[-1].outputs[0], [])) == 1 and readers[0] not in placed:
+            if readers[0].base_op not in ("view_copy", "add"):
+                break
+            nodes.append(readers[0])
+        while nodes and not graph.tensors[nodes[-1].outputs[0]].admits(tensor.dtype, tensor.sizes):
+            nodes.pop()
+        if nodes:
+            ledger.fused.add(product)
+            return nodes
+    return []
 
 
 def _exists_before(ledger: Ledger, value: str, position: int) -> bool:

@@ -19,6 +19,8 @@ class Ledger:
         self.graph = placement.graph
         self.checks: list[Check] = []
         self.logged: set[str] = set()
+        # The products that were paired with a kernel which a later pass made.
+        self.fused: set[Node] = set()
 
     def add(self, results: list[Logged], members: Collection[Node]) -> Check:
         check = Check(results, frozenset(members))

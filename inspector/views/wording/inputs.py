@@ -20,10 +20,13 @@ TEMPLATES = {
     "inputs_of_other_runs": "Cannot use {inputs}: they are those of {given:#run}, and the dump has {runs}. "
     "The method takes {arity} inputs.\nPass the inputs of one run, or a list with those of each",
     "other_logged_inputs": "The device ran other values of {names} than {origin}. The logged ones are used",
-    "readers_differ_widely": "Every node that reads the input {name} differs widely. They are to blame only "
-    "if the device did run {origin}",
-    "unsure_inputs": "Every node that reads the input {name} differs. Either the device ran other inputs "
-    "than {origin}, or those nodes are wrong. Pass " + _PASS + " to settle it",
+    "ran_stored_inputs": "The device did not run {origin}: its input {name} was that of {actual}. Pass the "
+    "inputs that belong to this dump, or none",
+    "unsure_given_inputs": "Every node that reads the input {name} differs, first {place}. Either the device "
+    "had other values in it than {origin}, or that node is wrong. To settle it, run the program on these "
+    "inputs with {`etinspect capture`|inspector.capture}",
+    "unsure_inputs": "Every node that reads the input {name} differs, first {place}. Either the device ran "
+    "other inputs than {origin}, or that node is wrong. Pass " + _PASS + " to settle it",
     "other_number": "In run {run}, the device's input {name} was {actual:.9g}, expected {expected:.9g}",
     "other_tensor": "In run {run}, the device had other values in the input {name} than {origin}. Check "
     "what the app passes, and that these inputs belong to this dump",

@@ -21,6 +21,18 @@ TEMPLATES = {
     "reproduction_kept": "Nothing was found, so the reproduction of an earlier search in {folder} was kept",
     "partly_searched": "Only {count:,} of {total:,} nodes were searched",
     "random_nodes_skipped": "Random nodes were left out: {names}",
+    "blunt_search": "Rounding could explain an error of up to {allowance:.0%} in what was checked, so a "
+    "large fault could hide. Let the search expose inner values, or give {--tolerance|tolerance=}",
+    "input_unlike_export": "The program does not take this input: {name} is {actual}, and it was exported "
+    "with {expected}. Pass that type and size, or export with dynamic shapes",
+    "not_reproduced": "Not reproduced: the first run diverged (cause: {cause}), and this second lowering "
+    "shows no fault. The fault may be only on that device, or come from the options of the first lowering. "
+    "Pass the same partitioner and configuration, and name the device with {--device|device=}",
+    "not_reproduced_doubt": "Not reproduced: in the first run some tensors differed from the graph, for a "
+    "reason that its files do not settle, and this second lowering shows no difference. Pass the same "
+    "partitioner, passes and configuration as then",
+    "not_reproduced_pass": "Not reproduced: in the first run a step of export changed the model, and this "
+    "second lowering lacks that step. Pass the same passes with {--pass|transform_passes=}",
     "interrupted": "The search was interrupted. This is the best so far",
     "lowering_not_spelled": "The script runs the saved program and cannot lower it again: {reason}",
     "cannot_lower_again": "{record} cannot be lowered again: {reason}. Pass the model or its .pt2",

@@ -21,6 +21,8 @@ TEMPLATES = {
     "one_channel": "only one channel differs: index {index} of dimension {dim}",
     "one_element_off": "the error is small as a whole, but an element is off by {error:.1e}, where rounding "
     "explains {limit:.1e}",
+    "small_elements_off": "large elements, such as a mask's, make the error look small. But {count:#element} "
+    "of the others differ by more than their own rounding, typically by {error:~} of their size",
     "scale_bias": "the error is as small as rounding noise, but rounding is unbiased: the values are scaled "
     "by {bias:~} too much or too little, where noise explains {limit:~}",
     "offset_bias": "the error is as small as rounding noise, but rounding is unbiased: the values share an "

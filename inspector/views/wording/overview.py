@@ -5,12 +5,23 @@ _CHECK_THE_APP = "compare the inputs that it passes with these: their layout, sc
 TEMPLATES = {
     "the_module": "the module",
     "the_graph": "the {stage} graph",
+    "sensitivity": "A fault above {sensitivity:~} in any tensor would have shown",
+    "sensitivity_exact": "Every tensor had to be exact, so any fault would have shown",
     "outputs_equal": "The device's outputs equal those of {first}",
-    "output_distance": "The device's outputs are {error:~} (relative L2) from those of {first}, {origin}",
-    "arose_in": "which arose in {steps}",
-    "arose_in_quantizing": "which arose in quantizing: they are {device_error:~} from the quantized graph's",
-    "arose_in_rounding": "which is rounding",
-    "arose_unknown": "for a reason that these files do not settle",
+    "output_distance": "The device's outputs differ from those of {first} by {error:~} (relative L2). "
+    "{origin:.}",
+    "arose_in": "The difference arises {steps}",
+    "in_step": "in the step {step}",
+    "on_the_device": "on the device",
+    "arose_in_quantizing": "The difference comes from quantizing: the device is {device_error:~} from the "
+    "quantized graph",
+    "arose_in_rounding": "That is rounding",
+    "arose_unknown": "These files do not settle why",
+    "culprits_explain_little": "The culprits move the outputs by only {impact:~}, which leaves most of that "
+    "unexplained: {rest}",
+    "rest_is_quantizing": "quantizing is the likely reason, and "
+    "{`etinspect quantization`|run.quantization()} ranks the layers",
+    "rest_is_unknown": "fixing them alone will not close the gap",
     "covered": "Checked: {chain}",
     "covered_in_part": "Checked: {chain}. Not covered: how the module became {first}",
     "covered_device_alone": "Checked: {chain}. Not covered: all earlier steps",

@@ -3,6 +3,8 @@
 TEMPLATES = {
     "kernel": "the kernel {name}",
     "instruction": "the instruction",
+    "guessed_fusion": "a pass made this kernel after the graph was recorded, and nothing confirms which "
+    "nodes it stands for",
     "guessed_partition": "the files leave open which nodes this partition holds",
     "no_such_partition_output": "no value that leaves the partition is {tensor}",
     "backends_own_tensor": "the backend logged it from inside, and the files give it no value of the graph",

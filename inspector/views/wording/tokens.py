@@ -15,6 +15,10 @@ TEMPLATES = {
     "be replayed. After it, accumulated error leaves out all that came before",
     "first_token_differs": "The device first chooses another token at position {position}. The reference "
     "prefers its own by {lead:.3g} in logits, and the KL divergence is {kl:~}: this is no near-tie",
+    "later_token_differs": "At position {position} the device chooses another token that is no near-tie: the "
+    "reference prefers its own by {lead:.3g} in logits, and the KL divergence is {kl:~}",
+    "fault_begins": "The fault begins in run {run}, at position {position}. Earlier differences are not from "
+    "it",
     "first_token_near_tie": "The device first chooses another token at position {position}, in a near-tie: "
     "the two logits are {lead:.3g} apart, and each logit errs by about {noise:.3g}",
     "run_without_tokens": "Run {run} has no tokens to compare: its inputs are not known for sure, it "

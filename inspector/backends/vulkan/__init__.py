@@ -11,11 +11,12 @@ from inspector.backends.record import (
     Identifiers,
     InferredNodes,
     InnerEvent,
+    Kernel,
     Numerics,
     Reading,
     plain_reading,
 )
-from inspector.ir.graph import Node
+from inspector.ir.graph import Graph, Node
 
 
 def _is_shader(event: InnerEvent) -> bool:
@@ -62,6 +63,12 @@ def _infer_nodes(names: Sequence[str], nodes: Sequence[Node]) -> dict[int, Infer
     return found
 
 
+def _kernel_for(graph: Graph, node: Node) -> Kernel | None:
+    from inspector.backends.vulkan.kernels import kernel_for
+
+    return kernel_for(graph, node)
+
+
 def _partitioners(name: str) -> list[Any]:
     from executorch.backends.vulkan.partitioner.vulkan_partitioner import VulkanPartitioner
 
@@ -77,7 +84,7 @@ def _quantizer(name: str) -> Any:
 
 BACKEND = Backend(
     "VulkanBackend",
-    Numerics(narrower=("float16",)),
+    Numerics(narrower=("float16",), kernel_for=_kernel_for),
     lambda specs: "float16" if any(specs.get("force_fp16", b"")) else "float32",
     recognizes=_is_shader,
     read_event=lambda event: Reading("own clock", "ns") if _is_shader(event) else plain_reading(event),

@@ -1,41 +1,15 @@
-"""What a run's outputs say as a whole: how far they are from a reference, and where a NaN comes from."""
+"""Says where a NaN in the outputs comes from, when the device and the reference both have it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 
 from inspector.diff.run_checker import CheckedRun
 from inspector.findings import Finding, remark, warning
-from inspector.numerics.metrics import Metrics, comparable, compare
 from inspector.replay.evaluate import weight_lookup
-
-
-def as_tensors(values: Sequence[Any]) -> list[Any]:
-    """Numbers become tensors, and `None` is left out, as the runtime leaves it out."""
-    return [
-        torch.as_tensor(each) if isinstance(each, int | float) else each
-        for each in values
-        if each is not None
-    ]
-
-
-def output_errors(actual: Sequence[Any], expected: Sequence[Any]) -> list[Metrics] | None:
-    """`None` unless every output can be compared."""
-    actual, expected = as_tensors(actual), as_tensors(expected)
-    if len(actual) != len(expected) or not all(map(comparable, actual, expected)):
-        return None
-    return list(map(compare, actual, expected))
-
-
-def distance(actual: Sequence[Any], expected: Sequence[Any]) -> float | None:
-    """The worst output's relative error. An output that should be all zeros counts by its largest element."""
-    errors = output_errors(actual, expected)
-    return (
-        max((e.rel_l2 if e.reference_energy else e.max_abs for e in errors), default=None) if errors else None
-    )
 
 
 def nan_warnings(run: CheckedRun, first_made: Finding | None) -> Iterator[Finding]:

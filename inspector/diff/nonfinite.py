@@ -12,6 +12,7 @@ import torch
 from inspector.diff.walk import Replayed, Walk
 from inspector.findings import Finding, Value, remark
 from inspector.ir.graph import Node
+from inspector.mapping.method import computing_nodes
 from inspector.mapping.pairing.checks import Logged
 from inspector.replay.evaluate import Apply
 
@@ -35,6 +36,9 @@ def find_first(walk: Walk, replayed: Replayed, result: Logged, kind: str) -> Fir
     if in_reference:
         replayed.own.again(finder := _Finder(kind))
         found = finder.found
+    elif on_device and len({node.handle for node in computing_nodes(replayed.check.cone)}) > 1:
+        # The partition's inputs need not be those of the layer that made it.
+        return FirstNonfinite(kind, None, remark("nonfinite_in_partition", kind=kind))
     elif on_device:
         weights = walk.paired.program.weight_names
         leaves = sorted(replayed.check.leaves, key=lambda value: value in weights)[:_LISTED_INPUTS]
