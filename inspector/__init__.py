@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from inspector import testing
     from inspector.api.capture import bundle, capture
+    from inspector.api.check import Check
+    from inspector.api.check_model import check
     from inspector.api.diff import Diff
     from inspector.api.load import load
     from inspector.api.minimize import Minimized, minimize
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from inspector.lowering.keep_off import keep_off
 
 __all__ = [
+    "Check",
     "Comparison",
     "Diff",
     "InspectorError",
@@ -37,6 +40,7 @@ __all__ = [
     "Tokens",
     "bundle",
     "capture",
+    "check",
     "keep_off",
     "load",
     "minimize",
@@ -61,6 +65,8 @@ _MODULES = {
     "Stages": "api.stages",
     "Tokens": "api.tokens",
     "capture": "api.capture",
+    "check": "api.check_model",
+    "Check": "api.check",
     "bundle": "api.capture",
     "verify": "api.verify",
     "minimize": "api.minimize",

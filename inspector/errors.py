@@ -43,7 +43,7 @@ class InspectorError(Exception):
         lines = [wording.with_code(each) for each in self.found]
         if self.original:
             text = Quoted("\n" + textwrap.indent(self.original, "  "))
-            lines.append(wording.clause(remark("original_error", text=text)))
+            lines.append(wording.clause(remark("original_error", text=text)).replace(": \n", ":\n", 1))
         return "\n".join(lines)
 
     def __reduce__(self) -> tuple[Any, ...]:

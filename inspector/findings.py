@@ -179,6 +179,15 @@ def ranked(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     return tuple(sorted(merged.values(), key=lambda each: each.severity))
 
 
+def merged_by_line(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Ranked, with one finding for a line that fails in the same way in several layers."""
+    first: dict[tuple[Any, ...], Finding] = {}
+    for each in findings:
+        key = each.code, each.source, *((each.get("op"), each.get("kernel")) if each.source else each.data)
+        first[key] = first.get(key, each).about(aten_nodes=each.aten_nodes, names=each.names)
+    return ranked(first.values())
+
+
 def verdict_of(findings: Iterable[Finding]) -> str:
     worst = min((each.severity for each in findings), default=Severity.REMARK)
     return {Severity.FAULT: DIVERGED, Severity.DOUBT: INCONCLUSIVE}.get(worst, MATCH)

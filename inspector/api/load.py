@@ -8,6 +8,7 @@ from typing import Any
 from inspector.api.result import view_of
 from inspector.api.run import Run
 from inspector.api.session import Session
+from inspector.device.failures.explain import has_failure
 from inspector.formats.discover import discover
 from inspector.formats.files import Files
 from inspector.formats.program import Plan
@@ -29,7 +30,7 @@ def load(
     run, a list with those of each run, or either by method name, as tensors or as files.
     """
     named = {"record": record, "dump": dump, "debug_buffer": debug_buffer, "program": program}
-    return Run(Session(discover(files, named, inputs, _replayed_sizes)))
+    return Run(Session(discover(files, named, inputs, _replayed_sizes, has_failure)))
 
 
 def _replayed_sizes(files: Files, plan: Plan) -> Iterable[dict[int, tuple[int, ...]]]:

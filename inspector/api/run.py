@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from inspector.api.cases import cases_table
+from inspector.api.check import Check
 from inspector.api.diff import Diff
 from inspector.api.explorer import explore, explore_run
 from inspector.api.graph_table import graph_table
@@ -18,15 +19,21 @@ from inspector.api.session import Session
 from inspector.api.stages import Stages
 from inspector.api.tables import data_frame
 from inspector.api.tokens import Tokens
+from inspector.checking.result import explanation
+from inspector.device.failures.needs import KERNEL_COLUMNS, kernel_rows
 from inspector.diff.options import DEFAULT_ATOL, DEFAULT_RTOL, MetricFunction, Options
+from inspector.errors import InspectorError
 from inspector.mapping import instructions
 from inspector.mapping.lookup import Query
 from inspector.numerics.tolerance import Tolerance
-from inspector.views.info import info_outline
+from inspector.views.check import check_view
+from inspector.views.info import info_document, info_outline
 from inspector.views.quantization import cost_view
+from inspector.views.render.audience import Audience
 from inspector.views.stages import stages_view
 from inspector.views.tokens import tokens_view
 from inspector.views.view import View
+from inspector_widgets.page import Page
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,11 +43,13 @@ class Run(ResultWithTensors[Session]):
     """What `inspector.load` and `inspector.capture` return. In a notebook it displays as the explorer."""
 
     def __init__(self, session: Session) -> None:
-        outline, explorer = (
-            lambda _: info_outline(session.files, session.unsafe_plans()),
-            partial(explore_run, session),
+        def outline(audience: Audience) -> Page:
+            return info_outline(session.files, session.methods, session.unsafe_plans(), audience)
+
+        document = partial(info_document, session.files, session.methods)
+        super().__init__(
+            View(session, outline, document, explorer=partial(explore_run, session), methods=session.methods)
         )
-        super().__init__(View(session, outline, explorer=explorer, methods=session.methods))
         self._session = session
 
     @property
@@ -84,6 +93,17 @@ class Run(ResultWithTensors[Session]):
     def cases(self) -> pd.DataFrame:
         """Each test case of a bundled program, with its inputs and expected outputs."""
         return cases_table(self._session.files, next(iter(self.methods), None))
+
+    @property
+    def kernels(self) -> pd.DataFrame:
+        """Each backend and operator that the program needs, with the library that has it."""
+        if (program := self._session.files.program) is None:
+            raise InspectorError("Only the program lists its kernels. Add the .pte.")
+        return data_frame(KERNEL_COLUMNS, kernel_rows(program))
+
+    def explain(self) -> Check:
+        """Why the program failed, from a log among the files: the cause, the line and a remedy."""
+        return Check(check_view(explanation(self._session.files, self._session.methods)))
 
     def graph(self, name: str | None = None) -> pd.DataFrame:
         """The nodes of a method's last graph, by default the first's, or of any that `repr(run)` lists."""

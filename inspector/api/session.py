@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from inspector.device.failures.explain import findings_in_log
 from inspector.diff.options import Options
 from inspector.diff.overview import FLOAT
 from inspector.diff.prerequisites import gather_evidence
@@ -125,9 +126,21 @@ class Session:
 
         chain = Chain(options) if options.stages else None
         collector = TokenCollector(chain.float_outputs) if chain and with_tokens else None
-        return diagnose(
-            self.files, evidence, self.methods, self.calls(inputs), options, chain, collector
-        ), collector
+        found = diagnose(self.files, evidence, self.methods, self.calls(inputs), options, chain, collector)
+        return self._with_failure_first(found), collector
+
+    def _with_failure_first(self, diagnosis: Diagnosis) -> Diagnosis:
+        """A run that failed is the news. Where a log gives the cause, that replaces the dump's bare note."""
+        failed = [each for each in diagnosis.findings if each.code == "run_failed"]
+        if not failed:
+            return diagnosis
+        logged = (each for log in self.files.logs for each in findings_in_log(log, self.files))
+        stopped_at = {each["instruction"] for each in failed}
+        causes = [each for each in logged if each.cause and each.get("instruction") in stopped_at]
+        # The failure leaves the verdict as it is: what ran before it may well be right.
+        first = [replace(each, severity=failed[0].severity) for each in causes] or failed
+        others = (each for each in diagnosis.findings if each not in failed)
+        return replace(diagnosis, summary=first[0], findings=(*first, *others))
 
     def profile(
         self,

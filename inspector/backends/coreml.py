@@ -33,4 +33,5 @@ BACKEND = Backend(
     name="coreml",
     partitioners=_partitioners,
     quantizers={"int8": _quantizer},
+    library="coremldelegate",
 )

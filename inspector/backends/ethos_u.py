@@ -17,4 +17,5 @@ BACKEND = Backend(
     partitioners=lowering.ethos_u_partitioners,
     quantizers={"int8": lowering.ethos_u_quantizer},
     returns_quantized=True,
+    library="executorch_delegate_ethos_u",
 )

@@ -74,4 +74,5 @@ BACKEND: Backend = Backend(
     partitioners=_partitioners,
     quantizers={"int8": _quantizer},
     conversion_for=_conversion_for,
+    library="openvino_backend",
 )

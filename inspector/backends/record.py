@@ -162,6 +162,9 @@ class Backend:
     # From the names of a call's events, in order, and the partition's nodes: the nodes, by event index.
     infer_nodes: Callable[[Sequence[str], Sequence[Node]], Mapping[int, InferredNodes]] = lambda *_: {}
 
+    # The CMake target that an app links to run it.
+    library: str | None = None
+
     # What users call it in `partitioner=`, where we can lower to it; or one name for each of its targets.
     name: str | None = None
     targets: tuple[str, ...] = ()
@@ -181,7 +184,7 @@ class Backend:
     returns_quantized: bool = False
     # The keywords of `convert_pt2e` that a quantizer needs, if it is one of this backend's.
     conversion_for: Callable[[Any], Mapping[str, Any]] = lambda quantizer: {}
-    # From the programs by method and its partitioner: what to lower in their place, while it lasts.
+    # From the programs by method and its partitioner: a context manager that yields what to lower.
     lowering: Callable[[Mapping[str, Any], Any], AbstractContextManager[EdgeOptions]] | None = None
     # The reports, by file name, that a partitioner of its own collected while it lowered.
     reports_of: Callable[[Any], Mapping[str, bytes]] = lambda partitioner: {}

@@ -3,4 +3,6 @@
 from inspector.backends.arm import NUMERICS, reports
 from inspector.backends.record import Backend
 
-BACKEND = Backend("VgfBackend", NUMERICS, origins_in=reports.origins_in, returns_quantized=True)
+BACKEND = Backend(
+    "VgfBackend", NUMERICS, origins_in=reports.origins_in, returns_quantized=True, library="vgf_backend"
+)

@@ -16,8 +16,8 @@ from inspector.views.render.text import printable
 
 # Each is the click command of that name, in the module of that name.
 _COMMANDS = (
-    *("demo", "info", "nodes", "diff", "tokens", "profile", "quantization", "stages"),
-    *("capture", "bundle", "verify", "sweep", "minimize", "notebook"),
+    *("check", "explain", "demo", "info", "nodes", "diff", "tokens", "profile", "quantization", "stages"),
+    *("capture", "bundle", "verify", "sweep", "minimize", "device", "notebook"),
 )
 _UNUSABLE_INPUT, _INTERRUPTED = 2, 130
 
@@ -50,10 +50,10 @@ class _Commands(click.Group):
 )
 @click.version_option(package_name="etinspect")
 def etinspect() -> None:
-    """Find the line of a PyTorch model that is wrong or slow under ExecuTorch.
+    """Find the line of a PyTorch model that fails, is wrong or is slow under ExecuTorch.
 
     FILES is any mix of files, folders and zips, recognized by content. The exit status is 0 for
-    done or match, 1 for diverged, and 2 for inconclusive or input that cannot be used.
+    done, ready or match, 1 for blocked or diverged, and 2 for inconclusive or input that cannot be used.
     """
 
 

@@ -41,6 +41,7 @@ def loads_files(command: Command) -> Command:
         **others: Any,
     ) -> Any:
         from inspector.api.session import Session
+        from inspector.device.failures.explain import has_failure
         from inspector.formats.discover import discover
 
         named = {
@@ -50,7 +51,7 @@ def loads_files(command: Command) -> Command:
             "program": program,
         }
         given = inputs[0] if len(inputs) == 1 else list(inputs) or None
-        return command(Session(discover(files, named, given)), **others)
+        return command(Session(discover(files, named, given, is_log=has_failure)), **others)
 
     return decorated(
         load_first,

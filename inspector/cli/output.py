@@ -12,13 +12,19 @@ from inspector.api.result import document_of, write_report
 from inspector.cli.options import OUTPUT, Command, decorated
 from inspector.storage.output import write_json, write_whole
 from inspector.views.explorer.report import DEFAULT_BUDGET_MB
+from inspector.views.render.audience import Audience
 from inspector.views.render.terminal import markdown_text, notes_of, terminal_text
 from inspector.views.render.text import csv_text
 from inspector.views.view import View
 
-_EXIT_STATUS = {"match": 0, "diverged": 1, "inconclusive": 2}
-_COLORS = {"match": "green", "diverged": "red", "inconclusive": "yellow"}
+_EXIT_STATUS = {"match": 0, "diverged": 1, "inconclusive": 2, "ready": 0, "blocked": 1}
+_COLORS = {"match": "green", "diverged": "red", "inconclusive": "yellow", "ready": "green", "blocked": "red"}
 HTML = "Write the explorer as one offline file."
+FINDINGS_OUTPUTS = {
+    "json": "Write the verdict and the findings as JSON.",
+    "markdown": "Write them as Markdown.",
+    "html": HTML,
+}
 
 
 def output_options(**helps: str) -> Callable[[Command], Command]:
@@ -31,8 +37,8 @@ def output_options(**helps: str) -> Callable[[Command], Command]:
     return lambda command: decorated(command, *options)
 
 
-def deliver(view: View[Any], given: Mapping[str, Any], top: int = 10) -> int:
-    """Returns the verdict's exit status. Files come first: printing fails if the reader has left the pipe."""
+def write_files(view: View[Any], given: Mapping[str, Any]) -> Audience:
+    """Writes the files that the options ask for, and returns the audience of the terminal."""
     values, source = not given.get("no_tensors"), not given.get("no_source")
     audience = view.audience("file", values=values, source=source)
     if given.get("json"):
@@ -43,7 +49,12 @@ def deliver(view: View[Any], given: Mapping[str, Any], top: int = 10) -> int:
         write_whole(given["markdown"], markdown_text(view.outline(audience)))
     if given.get("html"):
         write_report(view, given["html"], values, source, given.get("tensor_budget", DEFAULT_BUDGET_MB))
-    outline = view.outline(view.audience("terminal", values=values, source=source))
+    return view.audience("terminal", values=values, source=source)
+
+
+def deliver(view: View[Any], given: Mapping[str, Any], top: int = 10) -> int:
+    """Returns the verdict's exit status. Files come first: printing fails if the reader has left the pipe."""
+    outline = view.outline(write_files(view, given))
     click.echo(
         terminal_text(outline, top, partial(click.style, fg=_COLORS.get(outline.verdict or ""), bold=True))
     )

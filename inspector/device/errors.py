@@ -5,9 +5,14 @@ from __future__ import annotations
 import contextlib
 import re
 import signal
+from collections.abc import Iterable
 
+from inspector.device.failures.explain import findings_in_log
 from inspector.errors import InspectorError
-from inspector.findings import Phase, Quoted, fault
+from inspector.findings import Phase, Quoted, Severity, fault
+from inspector.formats.discover import discover
+from inspector.formats.files import Files
+from inspector.formats.source import SourceLike
 
 _CHATTER = re.compile(
     r"cpuinfo|threadpool|Failed to load .*\.so|Warning|warn\(|InternalConsistency|type id|supported in ETDump"
@@ -23,9 +28,25 @@ class RunError(InspectorError):
 
     def __init__(self, kind: str, message: str, log: str = "") -> None:
         # The message quotes the runtime, which prints paths and the values of indices.
-        failed = fault("runtime_said", None, kind=kind, text=Quoted(message))
-        super().__init__(failed.at(Phase.RUN))
+        super().__init__(fault("runtime_said", None, text=Quoted(message)).at(Phase.RUN))
         self.kind, self.message, self.log = kind, message, log
+        if log:
+            self._explain(Files())
+
+    def explain(
+        self, program: SourceLike, record: SourceLike | None = None, data: Iterable[SourceLike] = ()
+    ) -> None:
+        """Restates the error with the node and the line, which the program and its record give."""
+        with contextlib.suppress(InspectorError):
+            self._explain(discover([program, *data, *([] if record is None else [record])], {}))
+
+    def _explain(self, files: Files) -> None:
+        found = findings_in_log(self.log or self.message, files)
+        # Whoever sees this error did not choose the files, so advice on which to add is of no use.
+        if causes := [
+            each for each in found if each.severity is Severity.FAULT and each.code != "error_code"
+        ]:
+            self.restate(*causes, original=self.message)
 
     @property
     def operator(self) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from inspector.errors import InspectorError
 from inspector.formats import recognize as kinds
 from inspector.formats.archive import gunzipped
 from inspector.formats.bundle import read_bundle
-from inspector.formats.captured_runs import read_captured_runs
+from inspector.formats.captured_runs import is_captured_runs, read_captured_runs
 from inspector.formats.cases import CASE_FILE, outputs_without_inputs
 from inspector.formats.data_file import read_data_file
 from inspector.formats.etdump import UndescribedTensorError, read_dump
@@ -21,7 +21,7 @@ from inspector.formats.files import Files
 from inspector.formats.in_memory import is_executorch_object, serialize
 from inspector.formats.program import read_program
 from inspector.formats.repair.device_dump import SizeFinder, repair_dump
-from inspector.formats.serial_log import read_serial_log
+from inspector.formats.serial_log import log_text, read_serial_log
 from inspector.formats.source import UNNAMED, Source, file_note, open_source
 
 _ROLES = {
@@ -36,16 +36,20 @@ def discover(
     named: Mapping[str, Any],
     inputs: Any = None,
     find_sizes: SizeFinder = lambda files, plan: (),
+    is_log: Callable[[Source], bool] = lambda text: False,
 ) -> Files:
-    """`named` maps "record", "dump", "debug_buffer" and "program" to what overrides those in `given`."""
-    sorter = _Sorter()
+    """`named` maps "record", "dump", "debug_buffer" and "program" to what overrides those in `given`.
+
+    `is_log` tells whether a text file is a log of ExecuTorch, which only `device/` knows how to read.
+    """
+    sorter = _Sorter(is_log)
     for item in _each(given):
         sorter.add(item)
     for role, item in named.items():
         if item is not None:
             sorter.name(role, item)
     files = sorter.read(inputs, find_sizes)
-    if not (files.record or files.dumps or files.program):
+    if not (files.record or files.dumps or files.program or files.logs):
         where = ", ".join(
             str(item) if isinstance(item, str | os.PathLike) else "the given data" for item in _each(given)
         )
@@ -73,7 +77,8 @@ def open_inputs(inputs: Any) -> Any:
 
 
 class _Sorter:
-    def __init__(self) -> None:
+    def __init__(self, is_log: Callable[[Source], bool]) -> None:
+        self._is_log = is_log
         self._files = Files()
         self._sources: list[tuple[Source, str]] = []
         self._loose_tensors: list[Source] = []
@@ -97,6 +102,8 @@ class _Sorter:
         kinds.refuse_if_misnamed(source, kind)
         if source.name == UNNAMED and kind in kinds.EXECUTORCH_KINDS:
             source = replace(source, name=f"the given {kind.partition(' ')[2]}")
+        if self._took_log(source, kind):
+            return
         if kind == kinds.ARCHIVE:
             self._add_found(kinds.files_in_archive(source))
         elif kind == kinds.EMPTY:
@@ -112,8 +119,20 @@ class _Sorter:
         else:
             self._sources.append((source, kind))
 
+    def _took_log(self, source: Source, kind: str) -> bool:
+        """Whether the file is a log and nothing else. A serial log also holds dumps."""
+        may_be_text = kind in (kinds.OTHER, kinds.UNKNOWN, kinds.SERIAL_LOG) and not kinds.expected_kind(
+            source
+        )
+        if not (may_be_text and log_text(source) is not None and self._is_log(source)):
+            return False
+        self._files.logs.append(source)
+        return kind != kinds.SERIAL_LOG
+
     def _add_found(self, found: list[tuple[Source, str]]) -> None:
         for source, kind in found:
+            if (kinds.may_be_log(source) and self._took_log(source, kind)) or kind == kinds.OTHER:
+                continue
             if kind in (kinds.UNKNOWN, kinds.EMPTY):
                 self._files.found_buffers.append(source)
             elif kind == kinds.TENSORS:
@@ -174,8 +193,12 @@ class _Sorter:
     def _read_inputs(self, inputs: Any) -> None:
         files = self._files
         files.inputs = self._loose_tensors or None
-        if inputs is not None:
-            files.inputs = open_inputs(inputs)
+        opened = open_inputs(inputs)
+        if isinstance(opened, Source) and is_captured_runs(opened):
+            files.captured = read_captured_runs(opened)
+            files.inputs = [(run.method, run.inputs) for run in files.captured.runs]
+        elif inputs is not None:
+            files.inputs = opened
             named = {each.name for each in _each([files.inputs]) if isinstance(each, Source)}
             passed_over = (each.name for each in self._loose_tensors if each.name not in named)
             files.remarks += (file_note("overridden_inputs", name) for name in passed_over)

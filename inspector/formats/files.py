@@ -39,6 +39,8 @@ class Files:
     given_cases: list[Case] = field(default_factory=list)
     data_files: list[DataFile] = field(default_factory=list)
     reports: list[Source] = field(default_factory=list)
+    # What the runtime, or a script that exports, printed.
+    logs: list[Source] = field(default_factory=list)
     # What `discover` did to the files, and which it had no use for.
     remarks: list[Finding] = field(default_factory=list)
 
@@ -140,6 +142,7 @@ class Files:
             ("bundled program", self.bundle),
             *(("weights", each) for each in self.data_files),
             *(("compiler report", each) for each in self.reports),
+            *(("log", each) for each in self.logs),
             ("inputs", self.captured),
         ]
         return [(role, each.name) for role, each in roles if each is not None]

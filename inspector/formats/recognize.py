@@ -59,6 +59,11 @@ def _is_foreign(source: Source) -> bool:
     return b"\0" not in head and foreign <= len(head) // 10
 
 
+def may_be_log(source: Source) -> bool:
+    """Of the files in a folder, only these are searched: source code and notes quote errors too."""
+    return Path(source.file_name).suffix.lower() in (".log", ".txt", ".out")
+
+
 def expected_kind(source: Source) -> str | None:
     return _EXPECTED_BY_SUFFIX.get(Path(source.file_name).suffix.lower())
 
@@ -122,7 +127,7 @@ def _without_packed_copies(names: Collection[str]) -> list[str]:
 def _relevant(sources: Iterator[Source]) -> Iterator[tuple[Source, str]]:
     for source, kind in map(opened, sources):
         refuse_if_misnamed(source, kind)
-        if kind != OTHER:
+        if kind != OTHER or may_be_log(source):
             yield source, kind
 
 

@@ -34,7 +34,7 @@ class _PrintedDump(Source):
     """That a dump was printed says which runner wrote it."""
 
 
-def _text(source: Source) -> bytes | memoryview | None:
+def log_text(source: Source) -> bytes | memoryview | None:
     """The log, or `None` for a binary file, which may be too large to search."""
     head = bytes(source.data[:16384])
     wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
@@ -48,7 +48,7 @@ def _text(source: Source) -> bytes | memoryview | None:
 
 
 def is_serial_log(source: Source) -> bool:
-    text = _text(source)
+    text = log_text(source)
     return text is not None and _MARKER.search(text) is not None
 
 
@@ -58,7 +58,7 @@ def is_from_serial_log(dump: Source) -> bool:
 
 def read_serial_log(source: Source) -> list[tuple[Source, Source | None]]:
     """Each dump in the log, with the debug buffer printed before it."""
-    text = _COLOR.sub(b"", _text(source) or b"").replace(b"\0", b"")
+    text = _COLOR.sub(b"", log_text(source) or b"").replace(b"\0", b"")
     found: list[tuple[bytes, bytes | None]] = []
     for number, section in enumerate(text.split(b"#[RUN THIS]")):
         before = len(found)

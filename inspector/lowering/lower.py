@@ -7,7 +7,8 @@ import io
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,8 @@ from inspector.formats.etrecord import CAPTURED_ATEN, TRANSFORMED
 from inspector.inputs.calls import Arguments
 from inspector.inputs.values import flat_leaves
 from inspector.lowering.branch_constants import lift_branch_constants
+from inspector.lowering.edge_failures import lowering_blockers, unrecordable_floats
+from inspector.lowering.explained import diagnosable
 from inspector.lowering.fallback_reasons import fallback_report, refusals
 from inspector.lowering.repairs import needed_import, register_quantized_kernels
 
@@ -96,28 +99,47 @@ class Lowering:
         # A quantize node that no backend takes can only be lowered once its kernel is registered.
         import_module("executorch.exir")
         register_quantized_kernels()
-        with torch.no_grad():
+        find_blockers = partial(lowering_blockers, programs, partial(self._unchecked_edge, programs))
+        with torch.no_grad(), diagnosable(find_blockers):
             if self.function is not None:
                 result = self.function(
                     programs["forward"] if list(programs) == ["forward"] else dict(programs)
                 )
                 return result.to_executorch() if hasattr(result, "to_executorch") else result
-            from executorch.exir import to_edge_transform_and_lower
-
             partitioners = self.partitioners(self.partitioner)
-            with self._edge_options(programs, partitioners) as options, refusals() as reasons:
-                edge = to_edge_transform_and_lower(
-                    dict(options.programs),
-                    transform_passes=self._passes(options),
-                    partitioner=partitioners,
-                    compile_config=self.compile_config or options.compile_config,
-                    generate_etrecord=record,
-                )
+            with refusals() as reasons:
+                edge = self._edge(programs, partitioners, record)
             if reports is not None:
                 reports.update(fallback_report(reasons, edge))
                 for each in pytree.tree_leaves(partitioners):
                     reports.update(_backend_behind(each).reports_of(each))
             return edge.to_executorch(self.backend_config or _sharing_config(programs))
+
+    def _edge(self, programs: Mapping[str, Any], partitioners: Any, record: bool, **config: Any) -> Any:
+        """`config` overrides fields of the compile config."""
+        from executorch.exir import EdgeCompileConfig, to_edge_transform_and_lower
+
+        with self._edge_options(programs, partitioners) as options:
+            given = self.compile_config or options.compile_config
+            return to_edge_transform_and_lower(
+                dict(options.programs),
+                transform_passes=self._passes(options),
+                partitioner=partitioners,
+                compile_config=replace(given or EdgeCompileConfig(), **config) if config else given,
+                generate_etrecord=record,
+            )
+
+    def allowing(self, operator: Any) -> Lowering:
+        """The same lowering, which lets this operator pass though it is not in the Core ATen set."""
+        from executorch.exir import EdgeCompileConfig
+
+        config = self.compile_config or EdgeCompileConfig()
+        allowed = [*config._core_aten_ops_exception_list, operator]
+        return replace(self, compile_config=replace(config, _core_aten_ops_exception_list=allowed))
+
+    def _unchecked_edge(self, programs: Mapping[str, Any]) -> Any:
+        with torch.no_grad():
+            return self._edge(programs, self.partitioners(self.partitioner), False, _check_ir_validity=False)
 
     @property
     def backend_name(self) -> str | None:
@@ -238,13 +260,13 @@ def recorded(
     for each in (*(edge.values() if isinstance(edge, Mapping) else [edge]), *record.graph_map.values()):
         lift_branch_constants(each)
     repairs = tuple(needed_import(manager, programs))
+    content = io.BytesIO()
+    with diagnosable(lambda error: unrecordable_floats(programs)):
+        record.save(content if folder is None else str(folder / "record"))
     if folder is not None:
-        record.save(str(folder / "record"))
         with (folder / "program").open("wb") as file:
             manager.write_to_file(file)
         return Lowered(folder / "program", folder / "record", data_files(manager), repairs=repairs)
-    content = io.BytesIO()
-    record.save(content)
     return Lowered(manager.buffer, content.getvalue(), data_files(manager), repairs=repairs)
 
 

@@ -15,19 +15,16 @@ from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
 from inspector.device.generate import dynamic_length
-from inspector.errors import InspectorError, summary
-from inspector.findings import Cause, Finding, Phase, Quoted, fault, ranked
+from inspector.errors import InspectorError
+from inspector.findings import Finding, merged_by_line, ranked
 from inspector.inputs.calls import Call
 from inspector.lowering.calls import calls_of, converted
+from inspector.lowering.explained import diagnosable
+from inspector.lowering.explained import explained as explained
+from inspector.lowering.export_failures import export_blockers
 from inspector.lowering.lower import Lowering, export_methods
-from inspector.lowering.quantize import dynamic_sizes, quantize, resolved
+from inspector.lowering.quantize import dynamic_sizes, quantize_or_explain, resolved
 from inspector.lowering.repairs import exported_in_training, needed_eval, needed_layouts, needed_no_grad
-
-_PHASES = {
-    "Export": (Phase.EXPORT, Cause.EXPORT),
-    "Quantization": (Phase.QUANTIZE, Cause.QUANTIZATION),
-    "Lowering": (Phase.LOWER, None),
-}
 
 
 @dataclass(frozen=True)
@@ -42,19 +39,8 @@ class Prepared:
     untouched: dict[str, Any]
     # What the copies needed and the user's own script lacks, each with the line to add.
     repairs: tuple[Finding, ...] = ()
-
-
-@contextlib.contextmanager
-def explained(step: str) -> Iterator[None]:
-    """Gives a failure of the user's model, or of a library on it, as our error. The original is its cause."""
-    try:
-        yield
-    except InspectorError:
-        raise
-    except Exception as error:
-        phase, cause = _PHASES.get(step, (None, None))
-        failed = fault("step_failed", cause, step=step, text=Quoted(summary(error)))
-        raise InspectorError(failed.at(phase)) from error
+    # True where export failed, and a program is only a draft that follows the example's path.
+    is_draft: bool = False
 
 
 def split_options(caller: str, options: Mapping[str, Any]) -> tuple[dict[str, Any], Lowering]:
@@ -86,7 +72,9 @@ def prepare(
     calibration: Any = None,
     strict: bool | None = None,
     generate: int = 0,
+    go_on: bool = False,
 ) -> Prepared:
+    """With `go_on`, what stops export or quantization joins the repairs wherever there is a way past it."""
     given = calls_of(model, inputs)
     calls = [converted(call, dtype, memory_format) for call in given]
     if calibration is not None and quantizer is None:
@@ -105,19 +93,42 @@ def prepare(
         dynamic_shapes = {last.method: dynamic_length(modules[last.method], prompt, generate)}
     by_method = isinstance(dynamic_shapes, Mapping) and set(dynamic_shapes) <= set(modules)
     shapes = dynamic_shapes if by_method else dict.fromkeys(modules, dynamic_shapes)
-    with explained("Export"):
-        programs = _export(modules, examples, shapes, strict)
-    repairs = list(_repairs(model, untouched, programs, given, calls))
+    programs, repairs = dict[str, ExportedProgram](), list[Finding]()
+    for name, module in modules.items():
+        drafts: list[ExportedProgram] = []
+        find_blockers = functools.partial(
+            _export_blockers, untouched[name], examples.get(name), shapes.get(name), drafts
+        )
+        try:
+            with explained("Export"), diagnosable(find_blockers):
+                programs |= _export({name: module}, examples, shapes, strict)
+        except InspectorError as error:
+            if not (go_on and drafts):
+                raise
+            programs[name], shapes = _without_none(drafts[0]), {**shapes, name: None}
+            repairs += error.found
+    is_draft = bool(repairs)
+    repairs += _repairs(model, untouched, programs, given, calls)
     if quantizer is None:
-        return Prepared(calls, modules, programs, {}, untouched, ranked(repairs))
+        return Prepared(calls, modules, programs, {}, untouched, ranked(repairs), is_draft)
     samples = calls if calibration is None else calls_of(model, calibration, are_samples=True)
     with explained("Quantization"):
         samples = [converted(each, dtype, memory_format) for each in samples]
-        quantized = quantize(programs, quantizer, samples, repairs)
+        quantized = quantize_or_explain(programs, quantizer, samples, repairs, go_on)
         examples = {name: each.example_inputs for name, each in programs.items()}
         shapes = {name: shapes.get(name) or dynamic_sizes(each) for name, each in programs.items()}
         exported = _export(quantized, examples, shapes)
-    return Prepared(calls, quantized, exported, programs, untouched, ranked(repairs))
+    return Prepared(calls, quantized, exported, programs, untouched, ranked(repairs), is_draft)
+
+
+def _export_blockers(
+    module: Any, example: Any, shapes: Any, drafts: list[ExportedProgram], error: Exception
+) -> tuple[Finding, ...]:
+    if not isinstance(module, nn.Module):
+        return ()
+    findings, draft = export_blockers(_twin(module), copy.deepcopy(example), shapes, error)
+    drafts += [draft] if draft else []
+    return merged_by_line(findings)
 
 
 def _repairs(

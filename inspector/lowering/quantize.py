@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
-from torch import nn
+from torch import fx, nn
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
 from inspector.backends import backend_named, known_backends
 from inspector.backends.quantizers import SparingIntegers
-from inspector.errors import InspectorError
-from inspector.findings import Cause, Finding, Phase, warning
+from inspector.errors import InspectorError, summary
+from inspector.findings import Cause, Finding, Phase, Severity, warning
 from inspector.inputs.calls import Call
 from inspector.lowering.places import at_node, operator_name, operators_in
 
@@ -58,15 +59,55 @@ def quantize(
     return converted
 
 
+def quantize_or_explain(
+    programs: Mapping[str, ExportedProgram],
+    quantizer: Any,
+    samples: Sequence[Call],
+    repairs: list[Finding],
+    go_on: bool,
+) -> dict[str, nn.Module]:
+    """Where the user's own quantizer fails, tries it again with the integer nodes left out."""
+    try:
+        return quantize(programs, quantizer, samples, repairs)
+    except InspectorError:
+        raise
+    except Exception as error:
+        spared: list[Finding] = []
+        with contextlib.suppress(Exception):
+            patched, found = copy.deepcopy(quantizer), list[Finding]()
+            patched.transform_for_annotation = SparingIntegers(patched.transform_for_annotation)
+            quantized = quantize(programs, patched, samples, found)
+            spared = [replace(each.saying(tried=1), severity=Severity.FAULT) for each in found]
+        if not spared:
+            raise
+        if not go_on:
+            raise InspectorError(*spared, original=f"Quantization failed with {summary(error)}") from error
+        repairs += spared
+        return quantized
+
+
 def _spared_integers(quantizer: Any, program: ExportedProgram) -> list[Finding]:
     transform = getattr(quantizer, "transform_for_annotation", None)
     if not isinstance(transform, SparingIntegers):
         return []
-    node = next((each for each in operators_in(program) if each.name in transform.spared), None)
-    if node is None:
+    spared = [each for each in operators_in(program) if each.name in transform.spared]
+    if not spared:
         return []
+    node = next(filter(_is_used_as_index, spared), spared[0])
     found = warning("needed_integers_spared", Cause.QUANTIZATION, op=operator_name(node))
     return [at_node(found.with_remedy("spare_integers", lines=transform.lines()), node, Phase.QUANTIZE)]
+
+
+def _is_used_as_index(node: fx.Node) -> bool:
+    pending, seen = [node], {node}
+    while pending:
+        for user in pending.pop().users.keys() - seen:
+            if any(word in operator_name(user) for word in ("index", "embedding", "gather", "scatter")):
+                return True
+            seen.add(user)
+            value = user.meta.get("val")
+            pending += [user] if isinstance(value, torch.Tensor) and not value.is_floating_point() else []
+    return False
 
 
 def _restore(state: Sequence[tuple[torch.Tensor, torch.Tensor]]) -> None:

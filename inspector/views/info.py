@@ -2,29 +2,79 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
-from inspector.findings import Finding
+from inspector.device.failures.explain import findings_in_program
+from inspector.device.failures.locate import described
+from inspector.device.failures.needs import kernel_rows
+from inspector.findings import FilePath, Finding
 from inspector.formats.etdump import Dump
 from inspector.formats.files import Files
-from inspector.views.wording import Wording, counted
+from inspector.formats.program import PlannedTensor
+from inspector.mapping.method import Method
+from inspector.views.render.audience import Audience
+from inspector.views.render.findings import finding_rows
+from inspector.views.wording import counted
 from inspector_widgets.page import Page
 from inspector_widgets.sections import Notes, Text
 
 
-def info_outline(files: Files, warnings: Sequence[Finding]) -> Page:
+def info_outline(
+    files: Files, methods: Mapping[str, Method], warnings: Sequence[Finding], audience: Audience
+) -> Page:
     details = _details(files)
     lines = []
     for role, name in files.names():
-        lines.append(f"{role:<16} {name}")
+        lines.append(f"{role:<16} {audience.format_field(FilePath(name), '')}")
         lines += [f"{'':<17}{line}" for line in details.get((role.removeprefix("timing "), name), [])]
-    return Page(
-        "Files",
-        sections=[
-            Text(lines),
-            Notes([*map(Wording().sentence, [*warnings, *files.notes]), *_missing(files)]),
+    for each in _signatures(files, methods):
+        inputs = ", ".join(f"{one['name']}: {one['type']}" for one in each["inputs"])
+        lines.append(f"{'signature':<16} {each['method']}({inputs}) -> {', '.join(each['outputs'])}")
+    lines += _needs(files)
+    noted = [*findings_in_program(files), *warnings, *files.notes]
+    sentences = map(replace(audience, place="file").sentence, noted)
+    return Page("Files", sections=[Text(lines), Notes([*sentences, *_missing(files)])])
+
+
+def info_document(files: Files, methods: Mapping[str, Method], audience: Audience) -> dict[str, Any]:
+    return {
+        "files": [
+            {"role": role, "name": audience.format_field(FilePath(name), "")} for role, name in files.names()
         ],
-    )
+        "signatures": _signatures(files, methods),
+        "kernels": kernel_rows(files.program) if files.program else [],
+        "findings": finding_rows([*findings_in_program(files), *files.notes], audience),
+    }
+
+
+def _signatures(files: Files, methods: Mapping[str, Method]) -> list[dict[str, Any]]:
+    def type_of(value: Any) -> str:
+        return described(value) if isinstance(value, PlannedTensor) else type(value).__name__
+
+    signatures = []
+    for name, plan in (files.program.methods if files.program else {}).items():
+        names = (
+            dict(enumerate(each.name for each in methods[name].program.user_inputs))
+            if name in methods
+            else {}
+        )
+        inputs = [
+            {"name": names.get(at, f"input_{at}"), "type": type_of(plan.values[index])}
+            for at, index in enumerate(plan.inputs)
+        ]
+        outputs = [type_of(plan.values[index]) for index in plan.outputs[plan.mutated_input_count :]]
+        signatures.append({"method": name, "inputs": inputs, "outputs": outputs})
+    return signatures
+
+
+def _needs(files: Files) -> list[str]:
+    """A line for each library. Its operators are joined as a selective build takes them."""
+    by_library: dict[str, list[str]] = {}
+    for row in kernel_rows(files.program) if files.program else ():
+        by_library.setdefault(row["library"] or "no known library", []).append(row["name"])
+    return [f"{'needs':<16} {library}: {','.join(names)}" for library, names in by_library.items()]
 
 
 def _details(files: Files) -> dict[tuple[str, str], list[str]]:

@@ -72,4 +72,5 @@ BACKEND = Backend(
     quantizers={"int8": lowering.quantizer},
     lowering=lowering.edge_options,
     logs_inside=_logs_inside,
+    library="qnn_executorch_backend",
 )

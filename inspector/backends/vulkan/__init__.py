@@ -95,4 +95,5 @@ BACKEND = Backend(
     name="vulkan",
     partitioners=_partitioners,
     quantizers={"int8": _quantizer},
+    library="vulkan_backend",
 )

@@ -37,4 +37,5 @@ BACKEND = Backend(
     },
     is_default_quantizer=True,
     returns_quantized=True,
+    library="xnnpack_backend",
 )

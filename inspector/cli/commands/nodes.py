@@ -24,11 +24,21 @@ _COLUMNS = [
 _QUERY = ("method", "instruction", "debug_handle", "edge_node", "aten_node", "module", "source")
 
 
+def _instruction(text: str) -> int:
+    """The runtime prints the chain first, and a method has only chain 0."""
+    return int(text.removeprefix("0:"))
+
+
 @click.command()
 @loads_files
 @output_options(json="Write the rows as JSON.")
 @click.option("--method", metavar="NAME", help="Only this method.")
-@click.option("--instruction", type=int, metavar="N", help="Only this instruction.")
+@click.option(
+    "--instruction",
+    type=_instruction,
+    metavar="N",
+    help="Only this instruction: 3, or 0:3 as the runtime prints it.",
+)
 @click.option("--debug-handle", type=int, metavar="N", help="Only instructions with this handle.")
 @click.option("--edge-node", metavar="NAME", help="Only instructions that run this edge node.")
 @click.option("--aten-node", metavar="NAME", help="Only instructions that come from this ATen node.")

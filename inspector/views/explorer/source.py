@@ -44,13 +44,13 @@ def files_at_hand(methods: Iterable[Method], audience: Audience) -> dict[str, li
                 recorded[frame.file].add(frame)
     found: dict[str, list[str]] = {}
     for file in filter(own.__contains__, recorded):
-        lines = dict(enumerate((line.rstrip() for line in _lines_of(file)), 1))
+        lines = dict(enumerate((line.rstrip() for line in lines_of(file)), 1))
         if all(each.text and lines.get(each.line, "").strip() == each.text for each in recorded[file]):
             found |= {cited_file(each, audience): list(lines.values()) for each in recorded[file]}
     return found
 
 
-def _lines_of(file: str) -> list[str]:
+def lines_of(file: str) -> list[str]:
     """A record can name any path, so only a Python file on this machine is opened."""
     if is_cell(file) and file in linecache.cache:
         return linecache.getlines(file)

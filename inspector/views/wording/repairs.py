@@ -23,7 +23,7 @@ TEMPLATES = {
     "import_kernels": "Add 'import executorch.kernels.quantized' before to_executorch(), and link the "
     "quantized kernels into the app",
     "needed_integers_spared": "The stock quantizer makes a float of the number in {op}, which computes "
-    "integers. The result is then observed and is no index any more. Ours leaves that node out",
+    "integers. The result is then observed and is no index any more. Our copy leaves that node out",
     "spare_integers": "Restore the arguments of the integer nodes after the quantizer's "
     "transform_for_annotation",
 }

@@ -70,8 +70,8 @@ export const shortBackend = (backend) => backend.replace(/(.)Backend$/, "$1");
 
 /** @type {Map<string, [string, string]>} */
 const STATUS_LOOKS = new Map();
-for (const word of ["ok", "pass", "passed", "match"]) STATUS_LOOKS.set(word, ["good", "✓"]);
-for (const word of ["culprit", "fail", "failed", "diverged"]) STATUS_LOOKS.set(word, ["bad", "✕"]);
+for (const word of ["ok", "pass", "passed", "match", "ready"]) STATUS_LOOKS.set(word, ["good", "✓"]);
+for (const word of ["culprit", "fail", "failed", "diverged", "blocked"]) STATUS_LOOKS.set(word, ["bad", "✕"]);
 STATUS_LOOKS.set("inherited", ["warning", "↳"]).set("inconclusive", ["warning", "?"]);
 
 /** A status's tone and glyph, so that color is never the only signal. @param {unknown} status */
