@@ -44,6 +44,7 @@ from inspector.lowering.keep_off import check_kept_off
 from inspector.lowering.lower import Lowered, Lowering, data_files, recorded
 from inspector.lowering.prepare import Prepared, prepare, split_options
 from inspector.lowering.quiet import quietly
+from inspector.lowering.repairs import lowers_only_without_grad
 from inspector.mapping.method import Method
 from inspector.replay.tensors import as_value
 
@@ -108,6 +109,9 @@ class _Checker:
             return
         check_kept_off(lowering.partitioner, prepared.programs.values())
         self.found += map(_as_blocker, prepared.repairs)
+        if isinstance(model, nn.Module) and "forward" in prepared.programs:
+            program = (prepared.float_programs or prepared.programs)["forward"]
+            self.found += map(_as_blocker, lowers_only_without_grad(model, program))
         outputs = eager_outputs(prepared.untouched, prepared.calls)
         runs = [
             CapturedRun(call.method, tuple(leaves_of(call, prepared.programs[call.method])), each)

@@ -17,6 +17,7 @@ from torch import fx, nn
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
+from inspector.errors import summary
 from inspector.findings import Cause, Finding, Phase, fault, warning
 from inspector.inputs.calls import Call
 from inspector.lowering.calls import converted
@@ -111,6 +112,23 @@ def needed_no_grad(model: nn.Module, program: ExportedProgram, call: Call) -> It
     except Exception as error:
         if "requires grad" in str(error):
             yield no_grad_repair().at(source=line_that_raised(error))
+
+
+def lowers_only_without_grad(model: nn.Module, program: ExportedProgram) -> Iterator[Finding]:
+    """Writing a tracked value to a buffer may fail in `to_executorch`. Only a second lowering tells."""
+    buffers = program.graph_signature.inputs_to_buffers
+    writes = (each for each in operators_in(program) if operator_name(each).endswith("_"))
+    write = next((each for each in writes if _base_of(each.args[0]) in buffers), None)
+    if write is None or not torch.is_grad_enabled() or not any(each.requires_grad for each in model.parameters()):
+        return
+    from executorch.exir import to_edge
+
+    try:
+        module, example = copy.deepcopy((model, program.example_inputs))
+        to_edge(torch.export.export(module.eval(), *example)).to_executorch()
+    except Exception as error:
+        if "requires grad" in summary(error):
+            yield at_node(no_grad_repair(), write, Phase.LOWER)
 
 
 def no_grad_repair() -> Finding:

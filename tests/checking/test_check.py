@@ -41,6 +41,7 @@ def test_a_healthy_model_is_ready():
             "Core",
         ),
         (models.Normalized, (X,), {}, ["export export norm"], "model.eval()"),
+        (models.Remembering, (X,), {}, ["lower export remember"], "requires_grad_(False)"),
         (models.Custom, (X,), {}, ["lower unsupported custom"], "out variant"),
         (
             models.Sorted,

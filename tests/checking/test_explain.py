@@ -202,6 +202,7 @@ def test_each_known_message(message, code):
     found = findings_in_log(message, Files())
     assert (found[0].code if found else None) == code
     assert all(map(Wording().sentence, found))
+    assert all(findings_in_log(" " * shift + message, Files()) == found for shift in range(8))
 
 
 def test_every_entry_and_every_code_is_covered():

@@ -114,6 +114,17 @@ class SevenDimensions(nn.Module):
         return x.sigmoid()  # seven
 
 
+class Remembering(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.up = nn.Linear(8, 8)
+        self.register_buffer("last", torch.zeros(8, 8))
+
+    def forward(self, x):
+        self.last.copy_(self.up(x))  # remember
+        return self.last + 1
+
+
 class Five(nn.Module):
     def __init__(self):
         super().__init__()

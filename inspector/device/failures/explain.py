@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
 
 from inspector.device.failures.codes import code_finding
 from inspector.device.failures.known import KNOWN, Sighting, missing_kernel
@@ -16,7 +19,8 @@ from inspector.formats.serial_log import log_text
 from inspector.formats.source import Source
 
 _ANCHORS = tuple({each.anchor.encode() for each in KNOWN})
-# A piece of the log stays in the processor's cache while it is searched for every anchor.
+_LONG_ANCHOR = 15
+# A piece of the log stays in the processor's cache while it is searched.
 _PIECE, _AROUND, _ENDS = 2**18, 2**12, 2**17
 # An app that fails on every frame logs the same lines without end.
 _MAX_PASSAGES_PER_ANCHOR = 100
@@ -80,8 +84,8 @@ def _anchor_positions(text: memoryview) -> Iterator[int]:
     lines: dict[bytes, dict[bytes, int]] = {anchor: {} for anchor in _ANCHORS}
     for start in range(0, len(text), _PIECE):
         piece = bytes(text[start : start + _PIECE + 200])
-        for anchor, seen in lines.items():
-            at = piece.find(anchor)
+        for anchor in _anchors_possible_in(piece):
+            seen, at = lines[anchor], piece.find(anchor)
             while at >= 0 and len(seen) < _MAX_PASSAGES_PER_ANCHOR:
                 # Only from the anchor on, since the time stamp before it differs in every repeat.
                 line = piece[at : at + 120].partition(b"\n")[0]
@@ -89,6 +93,32 @@ def _anchor_positions(text: memoryview) -> Iterator[int]:
                 if seen[line] <= 3:
                     yield start + at
                 at = piece.find(anchor, at + 1)
+
+
+def _anchors_possible_in(piece: bytes) -> set[bytes]:
+    """Rules out most anchors in one pass. Wherever a long one lies, it covers an aligned word of 8 bytes."""
+    anchors_by_word, is_listed = _word_index()
+    words = np.frombuffer(piece, "<u8", len(piece) // 8)
+    listed = np.unique(words[is_listed[_hashed(words)]]).tolist()
+    short = {anchor for anchor in _ANCHORS if len(anchor) < _LONG_ANCHOR}
+    return short.union(*(anchors_by_word.get(word, ()) for word in listed))
+
+
+def _hashed(words: Any) -> Any:
+    """Sixteen bits of each word, mixed by the multiplier of Fibonacci hashing."""
+    return (words * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(48)).astype(np.intp)
+
+
+@cache
+def _word_index() -> tuple[dict[int, set[bytes]], Any]:
+    anchors_by_word: dict[int, set[bytes]] = {}
+    for anchor in (each for each in _ANCHORS if len(each) >= _LONG_ANCHOR):
+        for offset in range(8):
+            word = int.from_bytes(anchor[offset : offset + 8], "little")
+            anchors_by_word.setdefault(word, set()).add(anchor)
+    is_listed = np.zeros(2**16, bool)
+    is_listed[_hashed(np.array(list(anchors_by_word), np.uint64))] = True
+    return anchors_by_word, is_listed
 
 
 def _cleaned(text: memoryview) -> str:
