@@ -27,6 +27,8 @@ class Case:
     options: dict = field(default_factory=dict)
 
     def model(self):
+        # Export records the lines of functions that are called `forward`, and of no others.
+        self.forward.__code__ = self.forward.__code__.replace(co_name="forward")
         module = type(self.forward.__name__, (nn.Module,), {"forward": self.forward})()
         for name, layer in self.layers.items():
             setattr(module, name, layer)
@@ -65,9 +67,7 @@ def text_encoder(self, x):
     return self.block(x[None])
 
 
-@case(
-    DEVELOPMENT, SEQUENCE, options=DYNAMIC_LENGTH, up=nn.Linear(8, 8), lstm=nn.LSTM(8, 4, batch_first=True)
-)
+@case(DEVELOPMENT, SEQUENCE, options=DYNAMIC_LENGTH, up=nn.Linear(8, 8), lstm=nn.LSTM(8, 4, batch_first=True))
 def speech_lstm(self, x):
     x = self.up(x)
     x = self.lstm(x)[0]  # export

@@ -4,6 +4,7 @@ python -m benchmarks.failures [development | held-out]
 """
 
 import contextlib
+import gc
 import inspect
 import io
 import re
@@ -61,6 +62,7 @@ def outcome(case, line, cause):
 
 
 def main(halves):
+    gc.set_threshold(200_000)
     for half in halves:
         counts = Counter()
         for case in {"development": DEVELOPMENT, "held-out": HELD_OUT}[half]:

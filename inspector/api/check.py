@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class Check(ResultWithJson[CheckResult]):
+class ModelCheck(ResultWithJson[CheckResult]):
     """All that keeps a model from working. In a notebook it displays with each blocker marked."""
 
     @property
@@ -32,3 +32,6 @@ class Check(ResultWithJson[CheckResult]):
     def to_markdown(self, *, tensors: bool = True, source: bool = True) -> str:
         """What the command's `--markdown` writes, on request without tensor values or source paths."""
         return markdown_text(self._view.outline(self._view.audience("file", values=tensors, source=source)))
+
+
+Check = ModelCheck

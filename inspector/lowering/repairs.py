@@ -119,7 +119,11 @@ def lowers_only_without_grad(model: nn.Module, program: ExportedProgram) -> Iter
     buffers = program.graph_signature.inputs_to_buffers
     writes = (each for each in operators_in(program) if operator_name(each).endswith("_"))
     write = next((each for each in writes if _base_of(each.args[0]) in buffers), None)
-    if write is None or not torch.is_grad_enabled() or not any(each.requires_grad for each in model.parameters()):
+    if (
+        write is None
+        or not torch.is_grad_enabled()
+        or not any(each.requires_grad for each in model.parameters())
+    ):
         return
     from executorch.exir import to_edge
 

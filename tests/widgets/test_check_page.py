@@ -16,7 +16,9 @@ def test_a_model_that_does_not_lower_is_marked_in_its_source(open_report, tmp_pa
     expect(page.locator(".etx-badge")).to_contain_text("blocked")
     marked = [each for each in page.locator("body").inner_text().splitlines() if "# " in each and "✕" in each]
     assert [each.rpartition("# ")[2] for each in marked] == ["cummax", "erfinv", "kthvalue"]
-    assert "failing_models" not in readable_text(check.report(tmp_path / "sent.html", source=False).read_text("utf-8"))
+    assert "failing_models" not in readable_text(
+        check.report(tmp_path / "sent.html", source=False).read_text("utf-8")
+    )
 
 
 def test_a_model_that_does_not_run_is_marked_in_its_graph(open_report, tmp_path):

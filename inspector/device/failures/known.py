@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from inspector.backends import backend_of
 from inspector.device.failures.codes import CODES
-from inspector.device.failures.locate import Locator, Site, described
+from inspector.device.failures.locate import CallSite, Locator, described
 from inspector.device.failures.needs import library_of, missing_weights
 from inspector.findings import Cause, Finding, Phase, Quoted, Value, doubt, fault, remark
 from inspector.formats.program import PlannedTensor
@@ -68,7 +69,9 @@ def _reason(seen: Sighting) -> Finding:
     )
 
 
-def _one_site(seen: Sighting, sites: Sequence[Site], instruction: int) -> tuple[Site | None, list[Finding]]:
+def _one_site(
+    seen: Sighting, sites: Sequence[CallSite], instruction: int
+) -> tuple[CallSite | None, list[Finding]]:
     """The one instruction that the log means, or else what keeps us from knowing it."""
     locator = seen.locator
     sites = [each for each in sites if seen.method not in locator.names or each.name == seen.method]
@@ -87,14 +90,15 @@ def _kernel_failed(seen: Sighting) -> Iterator[Finding]:
     if site and not kernel:
         kernel = site.plan.instructions[instruction].name if site.plan else site.nodes[0].op
     given = remark("given_operands", operands=site.operands) if site and site.operands else ""
-    found = _why_refused(seen, site).saying(
-        kernel=kernel or "of this instruction", instruction=instruction, given=given
+    found = _why_refused(
+        seen, site, kernel=kernel or "of this instruction", instruction=instruction, given=given
     )
     yield site.place(found, Phase.RUN) if site else found.at(Phase.RUN)
     yield from notes
 
 
-def _why_refused(seen: Sighting, site: Site | None) -> Finding:
+def _why_refused(seen: Sighting, site: CallSite | None, **call: Any) -> Finding:
+    """`call` is the data that say which kernel call it was."""
     if index := _INDEX.search(seen.before):
         value, size = index["a"] or index["b"] or index["c"], index["size_a"] or index["size_b"]
         inputs = site.inputs_behind(only_integers=True) if site else ()
@@ -105,6 +109,7 @@ def _why_refused(seen: Sighting, site: Site | None) -> Finding:
                 index=remark("that_index", value=Value(int(value))) if value else "an index",
                 size=remark("of_size", size=int(size)) if size else "",
                 origin=remark("comes_from", inputs=inputs) if inputs else "",
+                **call,
             )
             .with_remedy("keep_index_in_range")
             .about(names=inputs)
@@ -114,27 +119,29 @@ def _why_refused(seen: Sighting, site: Site | None) -> Finding:
         behind = site.inputs_behind() if site and site.method else reordered
         if inputs := tuple(name for name in reordered if name in behind):
             return (
-                fault("strides_baked_in", Cause.EXPORT, inputs=inputs)
+                fault("strides_baked_in", Cause.EXPORT, inputs=inputs, **call)
                 .with_remedy("export_contiguous")
                 .about(names=inputs)
             )
-        return fault("layout_refused", Cause.UNSUPPORTED).with_remedy("contiguous_before")
+        return fault("layout_refused", Cause.UNSUPPORTED, **call).with_remedy("contiguous_before")
     if dtype := re.search(r"Unhandled dtype (\w+)", seen.before):
-        return fault("dtype_refused", Cause.UNSUPPORTED, dtype=_dtype(dtype[1])).with_remedy("cast_before")
+        return fault("dtype_refused", Cause.UNSUPPORTED, dtype=_dtype(dtype[1]), **call).with_remedy(
+            "cast_before"
+        )
     if "Attempted to resize" in seen.before:
-        return fault("result_does_not_fit", Cause.EXPORT, reason=_reason(seen)).with_remedy(
+        return fault("result_does_not_fit", Cause.EXPORT, reason=_reason(seen), **call).with_remedy(
             "bound_every_size"
         )
     if "division by zero" in seen.before.lower():
-        return fault("kernel_refused", Cause.INPUT, reason=_reason(seen))
+        return fault("kernel_refused", Cause.INPUT, reason=_reason(seen), **call)
     if _REASON.search(seen.before):
-        return fault("kernel_refused", Cause.UNSUPPORTED, reason=_reason(seen)).with_remedy(
+        return fault("kernel_refused", Cause.UNSUPPORTED, reason=_reason(seen), **call).with_remedy(
             "rewrite_within_limit"
         )
     code = int(seen.match[3], 16)
     name, meaning = CODES.get(code, ("unknown", "its meaning is not known"))[:2]
     bare = remark("error_code", number=code, name=name, meaning=meaning)
-    return fault("kernel_refused", None, reason=bare).with_remedy("get_earlier_lines")
+    return fault("kernel_refused", None, reason=bare, **call).with_remedy("get_earlier_lines")
 
 
 def _delegate_failed(seen: Sighting) -> Iterator[Finding]:

@@ -15,7 +15,7 @@ from inspector.mapping.method import Method, computing_nodes, methods_of
 
 
 @dataclass(frozen=True)
-class Site:
+class CallSite:
     """One instruction. Without the record it has no nodes, and without the program no plan."""
 
     name: str
@@ -98,26 +98,26 @@ class Locator:
 
     def sites(
         self, name: str | None, instruction: int | None = None, *, is_delegate: bool = False
-    ) -> list[Site]:
+    ) -> list[CallSite]:
         """Every instruction of that kernel or backend, at that position. What is `None` fits all."""
         found = self._planned(name, is_delegate) if self.plans else self._recorded(name, is_delegate)
         return [each for each in found if instruction in (None, each.instruction)]
 
-    def _planned(self, name: str | None, is_delegate: bool) -> Iterator[Site]:
+    def _planned(self, name: str | None, is_delegate: bool) -> Iterator[CallSite]:
         for method, plan in self.plans.items():
             for index, each in enumerate(plan.instructions):
                 if each.kind == ("delegate" if is_delegate else "kernel") and name in (None, each.name):
                     row = self._rows.get((method, index))
-                    yield Site(method, index, plan, self.methods.get(method), row.nodes if row else ())
+                    yield CallSite(method, index, plan, self.methods.get(method), row.nodes if row else ())
 
-    def _recorded(self, name: str | None, is_delegate: bool) -> Iterator[Site]:
+    def _recorded(self, name: str | None, is_delegate: bool) -> Iterator[CallSite]:
         for (method, index), row in self._rows.items():
             nodes = row.nodes
             if name and not is_delegate:
                 nodes = tuple(node for node in nodes if node.base_op == _base_name(name))
             fits = name in (None, row.backend) if is_delegate else bool(nodes)
             if fits and is_delegate == (index in self.methods[method].maps.delegates):
-                yield Site(method, index, None, self.methods[method], nodes)
+                yield CallSite(method, index, None, self.methods[method], nodes)
 
     def input_name(self, method: str, position: int) -> str:
         # Lowering renames an input that is called like a Python builtin, so the ATen graph comes first.
