@@ -73,7 +73,10 @@ def main(halves):
                 result, detail = ("does not fail", "") if message is None else outcome(case, line, cause)
             has_line = bool(message and re.search(rf'failing_models\.py(", line |:){line}\b', message))
             counts.update([result, *["plain ExecuTorch has the line"] * has_line])
-            print(f"{case.forward.__name__:<22} {result:<14} {detail}", flush=True)
+            print(
+                f"{case.forward.__name__:<22} {result:<14} plain has the line: {has_line!s:<6} {detail}",
+                flush=True,
+            )
         print(half, dict(counts), flush=True)
 
 

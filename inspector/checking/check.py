@@ -27,7 +27,6 @@ from inspector.device.layouts import laid_out_for
 from inspector.device.session import DeviceSession
 from inspector.diff.options import DEFAULT_ATOL, DEFAULT_RTOL
 from inspector.diff.result import Diagnosis
-from inspector.diff.runs.cases import agreement
 from inspector.errors import InspectorError
 from inspector.findings import Cause, Finding, Phase, Quoted, Severity, doubt, merged_by_line, remark
 from inspector.formats.captured_runs import CapturedRun
@@ -46,6 +45,7 @@ from inspector.lowering.prepare import Prepared, prepare, split_options
 from inspector.lowering.quiet import quietly
 from inspector.lowering.repairs import lowers_only_without_grad
 from inspector.mapping.method import Method
+from inspector.numerics.outputs import agreement
 from inspector.replay.tensors import as_value
 
 Diagnose = Callable[[Sequence[Any]], Diagnosis]

@@ -19,7 +19,7 @@ def located(failure: Finding, attempt: Attempt, device: Device) -> Finding:
     options = {name: getattr(lowering, name) for name in _OPTIONS} | {"lower": lowering.function}
     settings = Settings("bisect", False, False, None, False, (), None, None, None, None)
     try:
-        result = minimized(attempt.programs, None, options, settings, device)
+        result = minimized(attempt.programs, None, options, settings, device, unreproduced=tuple)
     except InspectorError:
         return failure
     culprit = next((each for each in result.culprits if each["kind"] != WRONG and each["minimal"]), None)
