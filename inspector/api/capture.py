@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from inspector.api.first_fault import unreproduced
 from inspector.api.load import files_of, load
 from inspector.api.run import Run
 from inspector.capturing.bundle import write_bundle
@@ -73,10 +74,11 @@ def capture(
         "backend_config": backend_config,
         "lower": lower,
     }
-    request = Request(out, extra_graphs, generate, inside, run, timing_runs)
-    return load(
-        *captured_files(model_or_files(model), inputs, options, request, chosen_device(None, timeout, device))
+    subject, target = model_or_files(model), chosen_device(None, timeout, device)
+    request = Request(
+        out, extra_graphs, generate, inside, run, timing_runs, unreproduced(subject) if inside else ()
     )
+    return load(*captured_files(subject, inputs, options, request, target))
 
 
 def bundle(

@@ -27,6 +27,7 @@ from inspector.device.generate import convention_for_generating
 from inspector.device.interface import Device
 from inspector.device.session import TIMING_RUNS, DeviceSession
 from inspector.errors import InspectorError
+from inspector.findings import Finding
 from inspector.formats.captured_runs import CapturedRun
 from inspector.formats.etrecord import Record
 from inspector.formats.files import Files
@@ -56,6 +57,8 @@ class Request:
     inside: bool | str | Sequence[str] = False
     run: bool = True
     timing_runs: int = TIMING_RUNS
+    # For a second lowering: what the diff is to say if it does not show the first run's fault.
+    unreproduced: Sequence[Finding] = ()
 
 
 def captured_files(
@@ -93,6 +96,7 @@ def captured_files(
                 lowered = _lowered(
                     replace(prepared, programs=programs), lowering, request.extra_graphs, Path(scratch)
                 )
+            lowered = replace(lowered, repairs=(*lowered.repairs, *request.unreproduced))
             runs = runs_of(prepared, lowered.program)
         try:
             runs += generated(lowered, runs, generate, device) if generate else []

@@ -132,6 +132,9 @@ class _Diagnoser:
         conclusion.findings += state.trap_warnings(self._all_methods.values())
         conclusion.skipped += self._sampling.findings() if self._sampling else ()
         conclusion.findings += self._files.notes
+        for each in self._files.captured.repairs if self._files.captured else ():
+            is_gap = each.code.startswith("not_reproduced")
+            (conclusion.other_program if is_gap else conclusion.findings).append(each)
         graphs = {name: each.program for name, each in self._all_methods.items()}
         conclusion.findings += unused_input_files(self._files, graphs)
         conclusion.findings += idle_patterns(self._options, self._all_methods, conclusion.rows)

@@ -16,6 +16,7 @@ from inspector.formats.source import open_source
 from inspector.lowering.inside import expose
 from inspector.lowering.lower import Lowered
 from inspector.lowering.quantize import NamedQuantizer, resolved
+from tests.support.faulty_passes import WrongActivation
 from tests.support.tracing import trace
 from tests.support.vendor_models import Block, Cnn, example, healthy_and_faulty
 
@@ -118,3 +119,27 @@ def test_a_debug_buffer_that_is_too_small_is_enlarged(int8, monkeypatch):
 )
 def test_a_scheme_is_that_of_the_named_backend(quantizer, backend, owner):
     assert resolved(quantizer, backend) == NamedQuantizer("int8", owner)
+
+
+def test_a_second_lowering_that_does_not_show_the_first_fault_says_so():
+    model, passes = torch.nn.Sequential(torch.nn.Sigmoid()), [WrongActivation(["0"])]
+    first = inspector.capture(model, torch.ones(2), transform_passes=passes, timing_runs=0)
+    again = inspector.capture(first, inside=True, timing_runs=0).diff()
+    assert (again.verdict, again.findings.code[0]) == ("inconclusive", "not_reproduced_pass")
+    assert (
+        inspector.capture(first, inside=True, transform_passes=passes, timing_runs=0).diff().verdict
+        == "diverged"
+    )
+
+
+def test_a_repair_stands_under_the_headline_and_a_dump_added_later_is_held_to_the_module(tmp_path):
+    class Differs(torch.nn.Module):
+        def forward(self, x):
+            return torch.nn.functional.dropout(x, 0.5, self.training).exp() + torch.compiler.is_exporting()
+
+    x = torch.ones(4)
+    inspector.capture(Differs(), x, run=False, out=tmp_path)
+    traced = trace(tmp_path / "model.pte", [CapturedRun("forward", (x,))])
+    diff = inspector.load(tmp_path, dump=traced.dump, debug_buffer=traced.debug_buffer).diff()
+    assert (diff.verdict, diff.findings.code[0]) == ("diverged", "export_changed_module")
+    assert "eval()" in repr(diff).partition("Inputs:")[0]

@@ -45,7 +45,10 @@ class RunInputs:
         self._files, self._evidence, self._methods = files, evidence, methods
         self._samples = [call for call in calls if call.is_sample]
         self._given = assign_given([call for call in calls if not call.is_sample], methods, selected)
-        self._captured = files.captured.runs if files.captured and files.was_captured(evidence.dump) else ()
+        self._is_captured = files.was_captured(evidence.dump)
+        # A dump that was added to a `--no-run` folder may be of these runs. Each run's inputs will tell.
+        awaited = files.captured and files.captured.awaits_dump and len(files.captured.runs) >= len(methods)
+        self._captured = files.captured.runs if files.captured and (self._is_captured or awaited) else ()
         self._has_left_capture = False
         self._row_starts: RowStarts = {}
 
@@ -55,7 +58,7 @@ class RunInputs:
         method = self._methods[number]
         if given := self._given.get(number):
             return replace(given, trust=Trust.GIVEN) if self._runs_are_alike else given
-        if values := self._captured_values(number):
+        if self._is_captured and (values := self._captured_values(number)):
             return Candidate(values, remark("captured_inputs"), Trust.GIVEN)
         if number in self._listed and state.mutable_holders(method):
             # Where runs build on each other, the inputs of another run are no alternative.
@@ -81,13 +84,16 @@ class RunInputs:
         """The eager outputs, or `None` once a run departs from the capture. Call it for every run."""
         values = self._captured_values(run.number)
         is_as_captured = values is not None and same_inputs(values, run.start.reference)
+        is_as_captured &= self._is_captured or (
+            bool(self._captured) and self._captured[run.number].method == run.paired.method.name
+        )
         self._has_left_capture |= not is_as_captured or any(f.code == "buffer_reset" for f in run.findings)
         outputs = None if self._has_left_capture else self._captured[run.number].outputs
         return None if outputs is None else list(map(as_value, outputs))
 
     def plain_outputs(self, number: int) -> list[Any]:
         """What the program returned without its exposed values, where `capture` exposed some."""
-        return list(map(as_value, self._captured[number].plain_outputs or ())) if self._captured else []
+        return list(map(as_value, self._captured[number].plain_outputs or ())) if self._is_captured else []
 
     def _captured_values(self, number: int) -> dict[str, Any] | None:
         call = Call.of(self._captured[number].inputs) if self._captured else None
