@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 # An integer kernel applies these operators as it requantizes.
@@ -60,6 +60,12 @@ class TensorMeta:
         return f"{self.dtype}[{', '.join('?' if size is None else str(size) for size in self.sizes)}]"
 
 
+@lru_cache(maxsize=4096)
+def _base_of(op: str) -> str:
+    parts = op.split(".")
+    return parts[1] if len(parts) > 1 else parts[0]
+
+
 @dataclass(frozen=True, eq=False, slots=True)
 class Node:
     """`op` reads `aten.add.Tensor`. `args` pairs each name in its schema, or "", with a value."""
@@ -75,11 +81,13 @@ class Node:
     @property
     def base_op(self) -> str:
         """`add` for `aten.add.Tensor`."""
-        parts = self.op.split(".")
-        return parts[1] if len(parts) > 1 else parts[0]
+        return _base_of(self.op)
 
     def arg(self, name: str, default: Any = None) -> Any:
-        return next((value for key, value in self.args if key == name), default)
+        for key, value in self.args:
+            if key == name:
+                return value
+        return default
 
 
 @dataclass(frozen=True, eq=False)

@@ -33,7 +33,7 @@ CANCELING_SUM, GROWING_SUM = 0.15, 0.12
 ONE_PASS_LIMIT = 1.2e-5
 # A value this near to a tie, in steps, may round either way: one that the device logged, one that it
 # computed in floats, and one that it requantized in fixed point.
-_LOGGED_TIE, _COMPUTED_TIE, _FIXED_POINT_TIE = 1e-4, 1e-3, 1e-2
+_LOGGED_TIE, _COMPUTED_TIE, _FIXED_POINT_TIE = 1e-4, 2e-4, 1e-2
 # What rounding moves a value by, in steps.
 _ROUNDING_RMS = 12**-0.5
 _STEP_ULPS = 16

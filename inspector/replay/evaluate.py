@@ -80,17 +80,18 @@ class Evaluator:
         other._kernel_for = kernel_for
         return other
 
-    def weights_of(self, program: ExportedGraph) -> Lookup:
+    def share_weights_with(self, other: Evaluator) -> None:
+        self._cache = other._cache
+
+    def weights_of(self, program: ExportedGraph, lookup: Lookup | None = None) -> Lookup:
         """Weights stay in the cache while it has room."""
-        lookup, cache = weight_lookup(program), self._cache
+        load, cache = lookup or weight_lookup(program), self._cache
 
         def cached(name: str) -> Any:
-            is_stored = isinstance(program.weights.get(name), StoredTensor)
-            return (
-                cache.get(program.weights[name], lambda: (lookup(name),))[0]
-                if cache and is_stored
-                else lookup(name)
-            )
+            stored = program.weights.get(name)
+            if cache is None or not isinstance(stored, StoredTensor):
+                return load(name)
+            return cache.weight(stored, program.weight_names[name], lambda: load(name))
 
         return cached
 
@@ -140,9 +141,13 @@ class Evaluator:
         try:
             if self._cache and "dequantize" in node.op and self._cache.holds_all(args):
                 is_backend_s = self._kernel_for(node) is not None
-                return self._cache.get(
-                    (node, is_backend_s), partial(self._apply, node, args), is_spare=is_backend_s
+                # Not by node, so that all graphs of a record share the result.
+                key = (
+                    node.op,
+                    is_backend_s,
+                    *(id(each) if isinstance(each, torch.Tensor) else repr(each) for each in args),
                 )
+                return self._cache.get(key, partial(self._apply, node, args), is_spare=is_backend_s)
             return self._apply(node, args)
         except _NotComputedError:
             raise

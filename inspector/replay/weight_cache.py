@@ -17,10 +17,24 @@ class WeightCache:
         self._held: set[int] = set()
         # These give way to the others when room runs out.
         self._spare: list[Hashable] = []
+        self._by_name: dict[str, torch.Tensor] = {}
 
     def holds_all(self, args: Sequence[Any]) -> bool:
         tensors = [id(arg) for arg in args if isinstance(arg, torch.Tensor)]
         return bool(tensors) and self._held.issuperset(tensors)
+
+    def weight(self, key: Hashable, name: str, load: Callable[[], Any]) -> Any:
+        """Each graph of a record stores its own copy of a weight. Equal copies share one entry."""
+        if key in self._entries:
+            return self._entries[key][0]
+        tensor, twin = load(), self._by_name.get(name)
+        if twin is not None and _are_equal(tensor, twin):
+            self._entries[key] = (twin,)
+            return twin
+        self.get(key, lambda: (tensor,))
+        if key in self._entries:
+            self._by_name[name] = tensor
+        return tensor
 
     def get(
         self, key: Hashable, make: Callable[[], tuple[Any, ...]], *, is_spare: bool = False
@@ -42,3 +56,9 @@ class WeightCache:
 
 def _size(results: Sequence[Any]) -> int:
     return sum(each.nbytes for each in results if isinstance(each, torch.Tensor))
+
+
+def _are_equal(first: Any, second: torch.Tensor) -> bool:
+    if not isinstance(first, torch.Tensor) or first.dtype != second.dtype:
+        return False
+    return (first.shape, first.stride()) == (second.shape, second.stride()) and first.equal(second)

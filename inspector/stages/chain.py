@@ -74,6 +74,7 @@ class Chain:
             self._backlog.append((run.paired.method, _call_of(run)))
 
     def check(self, run: CheckedRun) -> tuple[list[Finding], list[str], Sequence[Any]]:
+        self._evaluator.share_weights_with(run.prober.evaluator)
         method, module = run.paired.method, run.module_outputs
         labels, last = list(stage_graphs(method)), run.reference_outputs
         covered = labels if module is None else [MODULE, *labels]

@@ -40,7 +40,7 @@ class GraphValues:
         self.graph, self.evaluator = program.graph, evaluator
         self.values: dict[str, Any] = dict(inputs)
         self.varying = varying_values(program)
-        self._weights = tensor_lookup(program)
+        self._weights = evaluator.weights_of(program, tensor_lookup(program))
 
     def __call__(self, name: str) -> Any:
         if name in self.values:
