@@ -21,7 +21,8 @@ def _wrappable(text: bytes) -> bytes:
 
 _FILE_NAMES = b"(?:(%s)|%s)" % (_wrappable(b"etdump.bin"), _wrappable(b"debug_buffer.bin"))
 _DECODE = _wrappable(b"| base64 -d > ") + _WRAP + _FILE_NAMES
-_MARKER = re.compile(rb"#\[RUN THIS\]|" + _DECODE)
+# Two patterns, since one that starts with a single literal is searched several times faster.
+_MARKERS = (re.compile(rb"#\[RUN THIS\]"), re.compile(_DECODE))
 _START = re.compile(_wrappable(b'echo "'))
 _FILE = re.compile(_START.pattern + rb'([^"]*)"' + _WRAP + rb"\s*" + _WRAP + _DECODE)
 _COLOR = re.compile(rb"\x1b\[[0-9;]*[A-Za-z]")
@@ -49,7 +50,7 @@ def log_text(source: Source) -> bytes | memoryview | None:
 
 def is_serial_log(source: Source) -> bool:
     text = log_text(source)
-    return text is not None and _MARKER.search(text) is not None
+    return text is not None and any(each.search(text) for each in _MARKERS)
 
 
 def is_from_serial_log(dump: Source) -> bool:
