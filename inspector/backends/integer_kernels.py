@@ -57,6 +57,12 @@ class Arithmetic:
     fused_activations: Mapping[str, tuple[str, ...]] | None = None
 
 
+def shifted(integers: Tensor, shift: Any) -> Tensor:
+    """Divides by a power of two, and rounds ties up."""
+    result: Tensor = (integers + (1 << shift - 1)) >> shift
+    return result
+
+
 def integer_kernel(
     graph: Graph, quantize: Node, arithmetic: Arithmetic, variants: Mapping[str, Arithmetic]
 ) -> BackendKernel | None:
@@ -77,6 +83,11 @@ def integer_kernel(
     if found is None:
         return None
     compute, tensors, read = found
+    operands = (
+        graph.tensors.get(each.name) for key, each in tensors.items() if key in ("source", "first", "second")
+    )
+    if any(each and each.dtype not in ("int8", "uint8") for each in operands):
+        return None
     substitute = make_node(quantize.name, INTEGER_KERNEL, tuple(tensors.items()), quantize.outputs)
     finish = partial(_finished, compute, quantize, activation)
     return BackendKernel(

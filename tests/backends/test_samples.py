@@ -56,3 +56,9 @@ def test_each_instruction_of_a_dialect_has_a_row(samples, name, count, kernel):
 @pytest.mark.parametrize("name", ["ethosu_cnn", "cadence_cnn"])
 def test_a_source_line_is_the_user_s(samples, name):
     assert {each.partition(":")[0] for each in opened(samples, name).nodes.source.dropna()} == {"common.py"}
+
+
+def test_tosa_s_products_and_sums_are_replayed_exactly(samples):
+    diff = opened(samples, "tosa_cnn_int8_inner").diff()
+    replayed = diff.table[diff.table.op.str.contains("conv2d|linear|add", na=False)]
+    assert (len(replayed), replayed.own_max_steps.max(), replayed.allowance.max()) == (5, 0, 0)

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from inspector.backends.integer_kernels import Arithmetic, Quantized, integer_kernel
+from inspector.backends.integer_kernels import Arithmetic, Quantized, integer_kernel, shifted
 from inspector.ir.graph import Graph, Node
 from inspector.replay.kernels import ROUNDS_EXACTLY, BackendKernel
 
@@ -24,12 +24,6 @@ def _float32(value: Any) -> Tensor:
     return torch.as_tensor(value, dtype=torch.float32)
 
 
-def _shifted(integers: Tensor, shift: Any) -> Tensor:
-    """Divides by a power of two, and rounds ties up."""
-    result: Tensor = (integers + (1 << shift - 1)) >> shift
-    return result
-
-
 def _requantize_in_float32(sums: Tensor, input_scale: float, weight_scale: Tensor, scale: float) -> Tensor:
     return (sums.float() * (_float32(input_scale) * weight_scale.float() / _float32(scale))).round_()
 
@@ -38,14 +32,14 @@ def _requantize_ties_up(sums: Tensor, input_scale: float, weight_scale: Tensor, 
     """The kernels named `rndnu`, which multiply by the scale's mantissa as an integer."""
     mantissa, exponent = torch.frexp(_float32(input_scale) * weight_scale.float() / _float32(scale))
     shift = _MANTISSA_BITS - exponent.long()
-    return _shifted(sums.long() * (mantissa * 2**_MANTISSA_BITS).long(), shift)
+    return shifted(sums.long() * (mantissa * 2**_MANTISSA_BITS).long(), shift)
 
 
 def _add(first: Quantized, second: Quantized, scale: float, zero_point: int) -> Tensor:
     ratios = [float(_float32(each.scale) / _float32(scale)) for each in (first, second)]
     shift = _ADD_MULTIPLIER_BITS + 1 - math.frexp(max(map(abs, ratios)))[1]
     total = first.steps * round(ratios[0] * 2**shift) + second.steps * round(ratios[1] * 2**shift)
-    return _shifted(total, shift) + zero_point
+    return shifted(total, shift) + zero_point
 
 
 def _multiply(first: Quantized, second: Quantized, scale: float, zero_point: int) -> Tensor:

@@ -15,7 +15,8 @@ TEMPLATES = {
     "unshared_buffer": "Method {reader!r} did not see what {writer!r} wrote to {buffers}. " + _SHARE,
     "shared_by_accident": "Methods {first!r} and {second!r} do not really share {buffers}: what one writes "
     "reaches the other only where their memory overlaps by accident. " + _SHARE,
-    "unsure_buffer": "The device seems to have had other values in {buffers} than the runs in this dump left "
-    "there. It may have run before the dump began, left the buffer uninitialized, or let another method "
-    "overwrite it; or the nodes that read it are wrong",
+    "unsure_buffer": "The device seems to have had other values in {buffers} than this dump's runs wrote "
+    "there. Perhaps it ran before the dump began, the buffer was never initialized, or another method "
+    "overwrote it. Otherwise the nodes that read it are wrong. Trace a freshly loaded program from its first "
+    "run",
 }
