@@ -15,6 +15,7 @@ from inspector.api.run import Run
 from inspector.capturing.bundle import write_bundle
 from inspector.capturing.capture import Request, captured_files
 from inspector.device.choose import chosen_device
+from inspector.device.failures.needs import missing_weights
 from inspector.device.interface import DEFAULT_TIMEOUT
 from inspector.device.session import TIMING_RUNS
 from inspector.formats.etrecord import is_record
@@ -102,7 +103,12 @@ def model_or_files(model: Any) -> Any:
     if isinstance(model, Run):
         return files_of(model)
     if isinstance(model, str | os.PathLike):
-        return files_of(load(*_with_record(Path(model).expanduser())))
+        paths = _with_record(Path(model).expanduser())
+        files = files_of(load(*paths))
+        beside = (
+            sorted(paths[0].parent.glob("*.ptd")) if paths[0].is_file() and missing_weights(files) else []
+        )
+        return files_of(load(*paths, *beside)) if beside else files
     if isinstance(model, list | tuple) and model and all(isinstance(p, str | os.PathLike) for p in model):
         return files_of(load(*model))
     return model

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from pathlib import Path
 from typing import Any
 
 from inspector.api.capture import model_or_files
@@ -12,7 +11,6 @@ from inspector.api.load import load
 from inspector.api.result import view_of
 from inspector.checking.check import checked
 from inspector.device.choose import chosen_device
-from inspector.device.failures.needs import missing_weights
 from inspector.device.interface import DEFAULT_TIMEOUT
 from inspector.lowering.model_files import is_offered_as_exported, load_exported
 from inspector.views.check import check_view
@@ -42,11 +40,5 @@ def check(
 
 
 def _opened(model: Any) -> Any:
-    if not isinstance(model, str | os.PathLike):
-        return model_or_files(model)
-    if is_offered_as_exported(model):
-        return load_exported(model)
-    files = model_or_files(model)
-    if missing_weights(files) and (beside := sorted(Path(model).expanduser().parent.glob("*.ptd"))):
-        return model_or_files([*(name for _, name in files.names()), *beside])
-    return files
+    is_exported = isinstance(model, str | os.PathLike) and is_offered_as_exported(model)
+    return load_exported(model) if is_exported else model_or_files(model)

@@ -122,7 +122,7 @@ class Run(ResultWithTensors[Session]):
         rtol: float = DEFAULT_RTOL,
         atol: float = DEFAULT_ATOL,
         stages: bool = True,
-        all_runs: bool = False,
+        all_runs: bool = True,
     ) -> Diff:
         """Compares every logged tensor with the record's graph, and names the nodes to blame.
 
@@ -136,7 +136,7 @@ class Run(ResultWithTensors[Session]):
         operators: functions for operators that are not registered here, by name ("my_library.my_op").
         rtol, atol: for the pass or fail of test cases.
         stages: False checks the device against the last graph alone, and no step before it.
-        all_runs: checks every tensor of a long generation, and not only the outputs of most steps.
+        all_runs: False is a quick look at most runs' outputs, which can find a fault and is never a match.
         """
         options = Options(
             method, run, precision, tolerance, metrics or {}, operators or {}, rtol, atol, stages, all_runs

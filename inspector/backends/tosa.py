@@ -1,7 +1,16 @@
 """Arm's TOSA, which runs here on Arm's reference model."""
 
+from dataclasses import replace
+
 from inspector.backends.arm import NUMERICS, lowering, reports
-from inspector.backends.record import Backend
+from inspector.backends.record import Backend, Kernel
+from inspector.ir.graph import Graph, Node
+
+
+def _kernel_for(graph: Graph, node: Node) -> Kernel | None:
+    from inspector.backends.arm.kernels import kernel_for
+
+    return kernel_for(graph, node)
 
 
 def _set_up_runtime() -> None:
@@ -13,7 +22,7 @@ def _set_up_runtime() -> None:
 
 BACKEND: Backend = Backend(
     "TOSABackend",
-    NUMERICS,
+    replace(NUMERICS, kernel_for=_kernel_for),
     origins_in=reports.origins_in,
     name="tosa",
     runs_on_desktop=True,

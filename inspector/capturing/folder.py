@@ -61,6 +61,7 @@ def keep_failed(
     out: Path, lowered: Lowered, runs: Sequence[CapturedRun], error: RunError, partial: Trace | None
 ) -> None:
     """Writes what there is of a run that failed, and adds to the error where that is."""
+    error.explain(lowered.program, lowered.record, lowered.data.values())
     contents: dict[str, Artifact] = {LOG: (error.log or error.message).encode(errors="replace")}
     if partial:
         contents |= _trace_files(partial)

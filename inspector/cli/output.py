@@ -30,11 +30,15 @@ FINDINGS_OUTPUTS = {
 def output_options(**helps: str) -> Callable[[Command], Command]:
     """A flag for each kind of file, with its help, and the two that leave things out."""
     options = [click.option(f"--{kind}", type=OUTPUT, metavar="F", help=text) for kind, text in helps.items()]
-    options += [
+    return lambda command: privacy_options(decorated(command, *options))
+
+
+def privacy_options(command: Command) -> Command:
+    return decorated(
+        command,
         click.option("--no-tensors", is_flag=True, help="Leave tensor values out of every output."),
         click.option("--no-source", is_flag=True, help="Leave source text and paths out of every output."),
-    ]
-    return lambda command: decorated(command, *options)
+    )
 
 
 def write_files(view: View[Any], given: Mapping[str, Any]) -> Audience:

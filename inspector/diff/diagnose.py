@@ -21,9 +21,9 @@ from inspector.diff.prerequisites import Evidence
 from inspector.diff.result import CULPRIT, CaseRow, Diagnosis, Row, Tensors
 from inspector.diff.run_checker import CheckedRun, RunChecker, buffer_start
 from inspector.diff.runs import cases, state
-from inspector.diff.runs.long_dump import Sampling, is_long
 from inspector.diff.runs.positions import Positions
 from inspector.diff.runs.probe import Prober
+from inspector.diff.runs.quick_look import Sampling
 from inspector.diff.runs.run_inputs import RunInputs
 from inspector.diff.runs.start_store import StartStore
 from inspector.diff.walk import Start
@@ -113,8 +113,7 @@ class _Diagnoser:
             options.operators, _MANY_RUNS_CACHE if len(self._methods) > 1 else _ONE_RUN_CACHE
         )
         self._is_stateful = any(state.mutable_holders(method) for method in set(self._methods.values()))
-        is_sampled = self._is_stateful and not options.all_runs and is_long(evidence)
-        self._sampling = Sampling() if is_sampled else None
+        self._sampling = None if options.all_runs else Sampling()
         self._buffers = state.Buffers()
         self._conclusion = Conclusion(list(evidence.doubts), options.precision is not None)
         self._cases: list[CaseRow] = []

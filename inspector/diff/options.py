@@ -31,7 +31,7 @@ class Options:
     rtol: float = DEFAULT_RTOL
     atol: float = DEFAULT_ATOL
     stages: bool = True
-    all_runs: bool = False
+    all_runs: bool = True
 
     def __post_init__(self) -> None:
         for name in _values(self.precision):

@@ -120,7 +120,7 @@ class Files:
 
     @property
     def notes(self) -> list[Finding]:
-        read = (self.record, *self.dumps, self.bundle, self.program, *self.data_files)
+        read = (self.record, *self.dumps, self.bundle, self.program, *self.data_files, self.captured)
         noted = [note for each in read if each is not None for note in each.notes]
         return list(dict.fromkeys([*noted, *self.remarks, *self._unused_buffers()]))
 

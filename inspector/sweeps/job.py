@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
-from inspector.device.errors import DeviceError
+from inspector.device.errors import DeviceError, RunError
 from inspector.device.interface import Device
 from inspector.device.session import DeviceSession
 from inspector.errors import InspectorError, summary
@@ -84,6 +84,9 @@ class Scorer:
                     scores[stage] = self._metric(outputs[stage], outputs.get(first, []), sample.label)
             except DeviceError:
                 raise
+            except RunError as error:
+                error.explain(self._job.program or b"", self._job.record, self._job.data)
+                failures.append(remark("stage_failed", stage=stage, reason=error.found[0]))
             except Exception as error:  # The user's metric and runner may raise anything.
                 reason = str(error) if isinstance(error, InspectorError) else summary(error)
                 failures.append(remark("stage_failed", stage=stage, reason=Quoted(reason)))

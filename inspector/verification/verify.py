@@ -19,8 +19,8 @@ from inspector.findings import (
     MATCH,
     Finding,
     Quoted,
+    Severity,
     doubt,
-    fault,
     remark,
     verdict_of,
 )
@@ -67,10 +67,11 @@ def verified(files: Files, options: Options, device: Device) -> Verification:
     for number, (case, run, result) in enumerate(zip(files.cases, runs, results, strict=True)):
         figures: dict[str, Any] = {}
         if isinstance(result, RunError):
-            text = Quoted(result.message)
-            found: Finding | None = (
-                doubt("case_never_ran", text=text) if never_ran else fault("quoted", None, text=text)
-            )
+            found: Finding | None = doubt("case_never_ran", text=Quoted(result.message))
+            if not never_ran:
+                record = files.record.source if files.record else None
+                result.explain(files.program_source, record, _data_of(files))
+                found = replace(result.found[0], severity=Severity.FAULT)
         else:
             has_state = _has_state(plans[run.method])
             found, figures = judge.outcome(case, run, result, is_fresh=not (has_state and number))
@@ -89,7 +90,9 @@ def verified(files: Files, options: Options, device: Device) -> Verification:
         )
         if found:
             about = remark("in_case", case=case.index, method=run.method, reason=(found,))
-            findings.append(replace(about, severity=found.severity, rows=(number,)))
+            findings.append(
+                replace(about, severity=found.severity, cause=found.cause, phase=found.phase, rows=(number,))
+            )
     return Verification(rows, weighed(findings, Grounds(sum(row["status"] != "unchecked" for row in rows))))
 
 

@@ -14,10 +14,14 @@ from tests.released.surface import BUNDLE, CAPTURE, CAPTURE_V2, HERE, surface
 INPUTS = [torch.linspace(-1, 1, 8).reshape(2, 4), torch.linspace(2, -1, 8).reshape(2, 4)]
 
 
+# Each has its upgrade step in CHANGELOG.md.
+CHANGED = {"python: Run.diff()": ["all_runs=False"]}
+
+
 def test_nothing_public_is_gone():
     released, today = json.loads((HERE / "surface.json").read_bytes()), surface()
     gone = {name: sorted(set(each) - set(today.get(name, ()))) for name, each in released.items()}
-    assert {name: each for name, each in gone.items() if each} == {}
+    assert {name: each for name, each in gone.items() if each} == CHANGED
 
 
 def test_a_released_capture_folder_opens_whole():

@@ -4,7 +4,6 @@ import pytest
 import torch
 
 import inspector
-from inspector.diff.runs import long_dump
 from inspector.formats.etrecord import Record
 from inspector.formats.source import open_source
 from inspector.replay.tensors import as_value
@@ -23,11 +22,6 @@ def lowered(name, make):
 @pytest.fixture(scope="module")
 def tabled():
     return lowered("tabled", Language)
-
-
-@pytest.fixture
-def long_dumps(monkeypatch):
-    monkeypatch.setattr(long_dump, "LONG_VALUES", 0)
 
 
 def from_position(first, change):
@@ -65,17 +59,17 @@ def test_a_fault_is_named_with_the_step_where_it_begins(tabled, tmp_path, table)
     assert list(inspector.load(tmp_path).diff().findings.names[0]) == [f"layers.1.attention.{table}"]
 
 
-def test_a_long_generation_checks_in_full_the_steps_whose_logits_stand_out(tabled, tmp_path, long_dumps):
+def test_a_quick_look_checks_in_full_the_steps_whose_logits_stand_out(tabled, tmp_path):
     program = tabled.with_weight("layers.0.attention.angles", FAULTS["angles"])
     run = load_bare(tabled.write(tmp_path, RUNS, program), inputs=RUNS)
-    diff = run.diff()
+    diff = run.diff(all_runs=False)
     checks = [each["check"] for each in diff.to_dict()["runs"]]
     assert checks[:6] == ["full", "full", "outputs", "outputs", "outputs", "full"]
     assert first_culprit(diff) == (5, "layers.0.attention")
-    assert {each["check"] for each in run.diff(all_runs=True).to_dict()["runs"]} == {"full"}
+    assert {each["check"] for each in run.diff().to_dict()["runs"]} == {"full"}
 
 
-def test_a_long_healthy_generation_says_which_steps_it_skimmed(tabled, tmp_path, long_dumps):
+def test_a_quick_look_is_no_match_and_says_which_steps_it_skimmed(tabled, tmp_path):
     diff = tabled.run(tmp_path, RUNS).diff(all_runs=False)
     assert diff.verdict == "inconclusive"
     assert any("only in runs 0–1" in note for note in diff.notes)

@@ -18,7 +18,9 @@ from inspector.formats.flatbuffers.tables import Flatbuffer, Table
 from inspector.ir.graph import Node
 
 _UNITS = {" (us)": "us", " (bytes)": "bytes", " (count)": "count", " (cycles)": "cycles"}
-_GPU, _GPU_FLOAT32 = 1, 0
+_GPU = 1
+# Its precisions that keep the graph's float32: that one itself, and the default, "user provided".
+_GPU_FLOAT32 = (0, 3)
 
 
 def _unit_of(event: InnerEvent) -> str | None:
@@ -51,7 +53,7 @@ def _precision_in(specs: Mapping[str, bytes]) -> str:
     """Only the GPU can be told to compute in float32. The HTP has no float wider than float16."""
     options = root.table(1) if (root := _options_in(specs)) else None
     gpu = options.table(2) if options and options.scalar(0, "i") == _GPU else None
-    return "float32" if gpu and gpu.scalar(1, "i") == _GPU_FLOAT32 else "float16"
+    return "float32" if gpu and gpu.scalar(1, "i") in _GPU_FLOAT32 else "float16"
 
 
 BACKEND = Backend(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from inspector.cli.model_options import (
     run_files,
     timeout_option,
 )
-from inspector.cli.output import deliver
+from inspector.cli.output import deliver, privacy_options
 
 
 @click.command(epilog=TRUST)
@@ -45,6 +46,7 @@ from inspector.cli.output import deliver
 )
 @device_option
 @timeout_option
+@privacy_options
 def capture(
     models: tuple[str, ...], out: Path, timeout: float, generate: int, no_run: bool, **given: Any
 ) -> None:
@@ -65,10 +67,10 @@ def capture(
     else:
         model, inputs = models[0] if len(models) == 1 else models, run_files(given["inputs"])
     run = capture_model(model, inputs, out=out, timeout=timeout, generate=generate, **keywords)
-    click.echo(f"Wrote {', '.join(Path(name).name for name in run.files)} to {out}.", err=True)
+    folder = "the folder" if given["no_source"] else shlex.quote(str(out))
+    click.echo(f"Wrote {', '.join(Path(name).name for name in run.files)} to {folder}.", err=True)
     if no_run:
-        click.echo(
-            f"Trace the program on the device, add its dump and debug buffer, and run: etinspect diff {out}"
-        )
+        click.echo("Trace the program on the device, add its dump and debug buffer, and run:")
+        click.echo(f"  etinspect diff {folder}")
         return
-    raise SystemExit(deliver(view_of(run.diff()), {}))
+    raise SystemExit(deliver(view_of(run.diff()), given))

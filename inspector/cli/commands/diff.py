@@ -42,7 +42,9 @@ def _by_pattern(settings: tuple[str, ...], option: str) -> dict[str, float]:
 @click.option("--rtol", type=float, help="Relative tolerance for test cases.")
 @click.option("--atol", type=float, help="Absolute tolerance for test cases.")
 @click.option("--no-stages", is_flag=True, help="Check the device against the last graph alone.")
-@click.option("--all-runs", is_flag=True, help="Check every tensor of a long generation.")
+@click.option(
+    "--all-runs/--no-all-runs", default=True, help="Check every run (the default), or take a quick look."
+)
 @import_option
 @output_options(
     json="Write the verdict and all rows as JSON.",

@@ -65,7 +65,11 @@ class Wording(string.Formatter):
     def sentence(self, finding: Finding) -> str:
         """What was found, then its line and its remedy where it has them."""
         parts = [self.statement(finding)]
-        if finding.source and self.source:
+        if (
+            finding.source
+            and self.source
+            and self.format_field(SourceLine(finding.source), "") not in parts[0]
+        ):
             parts.append(self.statement(remark("at_line", line=SourceLine(finding.source))))
         return " ".join(filter(None, [*parts, self.remedy(finding)]))
 

@@ -6,9 +6,9 @@ TEMPLATES = {
     "{expected}: the positions have a gap",
     "unwritten_slots": "Run {run} reads {count:#cache slot} that no run in this dump wrote, from slot "
     "{slot} on",
-    "sampled_runs": "This dump is long, so every tensor was checked only in runs {full}. In "
-    "{count:#other run} the outputs were checked, and none stands out. To check all, pass "
-    "{--all-runs|all_runs=True}",
+    "sampled_runs": "This was a quick look: every tensor was checked only in runs {full}. In "
+    "{count:#other run} only the outputs were checked. To check all, pass {--all-runs|all_runs=True}",
+    "quick_look": "A quick look is never a match. For a verdict, pass {--all-runs|all_runs=True}",
     "only_outputs_checked": "Only this run's outputs were checked, against the error of the fully checked "
     "runs",
     "reference_restarted": "Accumulated error starts again from the device's value at {place}, which cannot "

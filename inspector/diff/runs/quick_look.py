@@ -1,25 +1,17 @@
-"""Chooses which runs of a long generation get every tensor checked, and which only their outputs."""
+"""For a quick look, chooses which runs get every tensor checked, and which only their outputs."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from inspector.diff.prerequisites import Evidence
 from inspector.diff.run_checker import CheckedRun
 from inspector.findings import Finding, remark
 from inspector.numerics.outputs import distance
 
-# A dump with buffers between its runs is long from this many logged values on, or this many bytes.
-LONG_VALUES, LONG_BYTES = 10_000, 2**30
 _ALWAYS_FULL = 2
 # Outputs stand out when they are this many times as far off as those of any fully checked run.
 _STANDS_OUT, _NEVER_STANDS_OUT = 3.0, 1e-5
-
-
-def is_long(evidence: Evidence) -> bool:
-    values = sum(block.debug_event_count for block in evidence.dump.runs)
-    return values > LONG_VALUES or len(evidence.buffer) > LONG_BYTES
 
 
 @dataclass
@@ -53,6 +45,8 @@ class Sampling:
     def findings(self) -> Iterator[Finding]:
         if self.outputs_only:
             yield remark("sampled_runs", full=_spans(self.full), count=len(self.outputs_only))
+        else:
+            yield remark("quick_look")
 
 
 def _kind(run: CheckedRun) -> Hashable:
