@@ -91,10 +91,29 @@ class Bench:
                 continue
             moved = float(((faulty - healthy).abs() / healthy.abs()).nan_to_num(0, 1, 1).median())
             yield Trial(
-                *self.names, command, kind, moved, *self._ask(command, runs, program, self._readers[name])
+                *self.names,
+                command,
+                kind,
+                moved,
+                *self._ask(command, runs, program, self._faulty_nodes(name)),
             )
         if not self._is_late:
             yield from self._at_twice_the_sensitivity(max(count // 12, 1))
+
+    def is_right_as_lowered(self) -> bool:
+        """ExecuTorch itself gets a few models wrong, and those have no healthy run to start from."""
+        expected = self._wrapper.own(self.subject.model(*self.subject.inputs)).double()
+        return bool((self._last_output(None, [self.subject.inputs]) - expected).norm() <= expected.norm() / 2)
+
+    def _faulty_nodes(self, name: str) -> frozenset[str]:
+        """Equal weights, such as the ones of two norms, are stored once, so a fault goes into all of them."""
+        changed = self._weights[name]
+        equals = [
+            each
+            for each, weight in self._weights.items()
+            if weight.dtype == changed.dtype and weight.equal(changed)
+        ]
+        return frozenset().union(*(self._readers.get(each, ()) for each in equals))
 
     def _fresh(self, count: int) -> list[tuple[Tensor]]:
         return [(self._draw(),) for _ in range(count)]
@@ -181,7 +200,11 @@ class Bench:
 
 def trials_of(model: str, condition: str, count: int) -> list[Trial]:
     with tempfile.TemporaryDirectory() as folder:
-        return list(Bench(model, condition, Path(folder)).trials(count))
+        bench = Bench(model, condition, Path(folder))
+        if not bench.is_right_as_lowered():
+            click.echo(f"Left out: {model}, {condition}. The runtime's outputs are not PyTorch's.")
+            return []
+        return list(bench.trials(count))
 
 
 def summary(trials: pd.DataFrame) -> str:

@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 
-from inspector.backends.integer_kernels import QUANTIZE
 from inspector.errors import InspectorError
 from inspector.findings import (
     DIVERGED,
@@ -32,6 +31,7 @@ from inspector.numerics.families import Family, family_of
 from inspector.numerics.metrics import Metrics, compare, is_equal
 from inspector.numerics.outputs import distance
 from inspector.replay.evaluate import Apply, Evaluator, Missing
+from inspector.replay.integer_kernels import QUANTIZE
 from inspector.stages.frozen import frozen_operands
 from inspector.stages.lockstep import Difference, GraphValues, Lockstep
 from inspector.stages.pairs import Pairs

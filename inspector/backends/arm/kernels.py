@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from inspector.backends.integer_kernels import QUANTIZE, Arithmetic, Quantized, integer_kernel, shifted
 from inspector.ir.graph import Graph, Node
+from inspector.replay.integer_kernels import QUANTIZE, Arithmetic, Quantized, integer_kernel, shifted
 from inspector.replay.kernels import BackendKernel
 
 _MULTIPLIER_BITS = 31

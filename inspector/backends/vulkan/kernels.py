@@ -8,8 +8,8 @@ from typing import Any
 from torch import Tensor
 from torch.nn import functional
 
-from inspector.backends.integer_kernels import QUANTIZE
 from inspector.ir.graph import Graph, Node
+from inspector.replay.integer_kernels import QUANTIZE
 from inspector.replay.kernels import BackendKernel
 from inspector.replay.quantize_ops import QUANTIZE_OPS
 

@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from inspector.backends.integer_kernels import QUANTIZE
 from inspector.backends.record import Kernel
 from inspector.backends.xnnpack.static_int8 import kernel_for_quantize
 from inspector.ir.graph import Graph, Node
+from inspector.replay.integer_kernels import QUANTIZE
 from inspector.replay.quantize_ops import QUANTIZE_OPS
 
 _LOWEST, _HIGHEST = -128.0, 127.0

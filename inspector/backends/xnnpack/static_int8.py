@@ -13,8 +13,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from inspector.backends.integer_kernels import Arithmetic, Quantized, integer_kernel, shifted
 from inspector.ir.graph import Graph, Node
+from inspector.replay.integer_kernels import Arithmetic, Quantized, integer_kernel, shifted
 from inspector.replay.kernels import ROUNDS_EXACTLY, BackendKernel
 
 _ADD_MULTIPLIER_BITS, _MANTISSA_BITS = 20, 24
