@@ -1,9 +1,33 @@
-"""A patch for quantizers that turn every number into a float tensor before they annotate a graph."""
+"""What the backends' quantizers and recipes have in common."""
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from typing import Any
+
+
+def quantized_by(quantizer: Any, module: Any, samples: Any) -> Any:
+    """A quantized copy of a graph module. Each sample is a pair of positional and keyword arguments."""
+    from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
+
+    module = copy.deepcopy(module)
+    initial = {name: buffer.clone() for name, buffer in module.named_buffers()}
+    state = {node.target for node in module.graph.nodes if node.meta.get("is_state")}
+    module = prepare_pt2e(module, quantizer)
+    for args, kwargs in samples:
+        module(*args, **kwargs)
+    module = convert_pt2e(module)
+    # Calibrating has written to the model's state.
+    for name in state:
+        module.get_buffer(name).copy_(initial[name])
+    return module
+
+
+def module_path(node: Any) -> str:
+    """The name of the innermost module that the node was called in."""
+    path, _ = next(reversed((node.meta.get("nn_module_stack") or {}).values()), ("", ""))
+    return str(path).removeprefix("L['self']").removeprefix(".")
 
 
 class SparingIntegers:

@@ -180,6 +180,10 @@ class Backend:
     quantizers: Mapping[str, Callable[[str], Any]] = field(default_factory=dict)
     # True for the backend whose quantizers serve where no other is named.
     is_default_quantizer: bool = False
+    # What `tune` tries, by name. The source of these functions is copied into export.py.
+    # A recipe is a function from a graph module and samples to the quantized module, with its keywords.
+    recipes: Mapping[str, tuple[Callable[..., Any], Mapping[str, Any]]] = field(default_factory=dict)
+    partitioner_variants: Mapping[str, Callable[[], list[Any]]] = field(default_factory=dict)
     # True where a partition can take and return a quantize node's integers, not only what they stand for.
     returns_quantized: bool = False
     # The keywords of `convert_pt2e` that a quantizer needs, if it is one of this backend's.

@@ -113,7 +113,7 @@ class Lowering:
                 reports.update(fallback_report(reasons, edge))
                 for each in pytree.tree_leaves(partitioners):
                     reports.update(_backend_behind(each).reports_of(each))
-            return edge.to_executorch(self.backend_config or _sharing_config(programs))
+            return edge.to_executorch(self.backend_config or sharing_config(programs))
 
     def _edge(self, programs: Mapping[str, Any], partitioners: Any, record: bool, **config: Any) -> Any:
         """`config` overrides fields of the compile config."""
@@ -192,7 +192,7 @@ def _backend_behind(partitioner: Any) -> Backend:
     return backend_of(getattr(getattr(partitioner, "delegation_spec", None), "backend_id", ""))
 
 
-def _sharing_config(programs: Mapping[str, ExportedProgram]) -> Any:
+def sharing_config(programs: Mapping[str, ExportedProgram]) -> Any:
     """In PyTorch all methods see one buffer of a name. By default ExecuTorch gives each its own."""
     holders = Counter(name for each in programs.values() for name in each.graph_signature.buffers)
     common = {name for name, count in holders.items() if count > 1}

@@ -87,7 +87,7 @@ def prepare(
         if name not in examples and not isinstance(each, ExportedProgram):
             raise InspectorError(f"There are no inputs for {name!r}, and export needs them. Add a run of it.")
     # Export leaves its traces in the module's Python attributes.
-    untouched, last = _methods(_twin(private), modules), calls[-1]
+    untouched, last = _methods(twin(private), modules), calls[-1]
     if generate and dynamic_shapes is None and isinstance(modules[last.method], nn.Module):
         prompt = Call(last.method, *examples[last.method])
         dynamic_shapes = {last.method: dynamic_length(modules[last.method], prompt, generate)}
@@ -126,7 +126,7 @@ def _export_blockers(
 ) -> tuple[Finding, ...]:
     if not isinstance(module, nn.Module):
         return ()
-    findings, draft = export_blockers(_twin(module), copy.deepcopy(example), shapes, error)
+    findings, draft = export_blockers(twin(module), copy.deepcopy(example), shapes, error)
     drafts += [draft] if draft else []
     return merged_by_line(findings)
 
@@ -145,7 +145,7 @@ def _repairs(
         is_exported = isinstance(original, ExportedProgram | fx.GraphModule)
         yield from exported_in_training(program, is_exported)
         if not is_exported:
-            yield from needed_eval(original, program, functools.partial(_twin, untouched[name]), copies[0])
+            yield from needed_eval(original, program, functools.partial(twin, untouched[name]), copies[0])
             yield from needed_no_grad(original, program, originals[0])
         if isinstance(original, nn.Module):
             yield from needed_layouts(program, originals, copies)
@@ -200,7 +200,7 @@ def _private_copy(model: Any, dtype: Any, memory_format: Any) -> Any:
     return both if isinstance(model, Mapping) else both["forward"]
 
 
-def _twin(model: Any) -> Any:
+def twin(model: Any) -> Any:
     """A copy with its own state, and the same parameters."""
     parts = list(model.values()) if isinstance(model, Mapping) else [model]
     modules = [each for each in parts if isinstance(each, nn.Module)]
@@ -233,6 +233,6 @@ def _with_forward(module: nn.Module, name: str) -> nn.Module:
     def forward(self: nn.Module, *args: Any, **kwargs: Any) -> Any:
         return method(*args, **kwargs)
 
-    twin = copy.copy(module)
-    twin.__class__ = type(type(module).__name__, (type(module),), {"forward": forward})
-    return twin
+    made = copy.copy(module)
+    made.__class__ = type(type(module).__name__, (type(module),), {"forward": forward})
+    return made

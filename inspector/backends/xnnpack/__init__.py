@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from inspector.backends.record import Backend, InnerEvent, Kernel, Numerics, Reading, plain_reading
-from inspector.backends.xnnpack import constants, events, lowering
+from inspector.backends.xnnpack import constants, events, lowering, recipes
 from inspector.ir.graph import Graph, Node
 
 
@@ -35,6 +35,14 @@ BACKEND = Backend(
         "int8": partial(lowering.quantizer, is_dynamic=False),
         "int8-dynamic": partial(lowering.quantizer, is_dynamic=True),
     },
+    recipes={
+        "int8-dynamic": (recipes.int8, {"is_dynamic": True}),
+        "int4 weights": (recipes.int4_weights, {}),
+        "int8": (recipes.int8, {}),
+        "int8, full ranges": (recipes.int8, {"is_clipped": False}),
+        "int8, only linear and convolution": (recipes.int8, {"only_products": True}),
+    },
+    partitioner_variants={"a partition for each operator": lowering.partitioners_per_operator},
     is_default_quantizer=True,
     returns_quantized=True,
     library="xnnpack_backend",

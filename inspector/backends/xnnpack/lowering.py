@@ -13,6 +13,12 @@ def partitioners(name: str) -> list[Any]:
     return [XnnpackPartitioner()]
 
 
+def partitioners_per_operator() -> list[Any]:
+    from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+
+    return [XnnpackPartitioner(per_op_mode=True)]
+
+
 def quantizer(name: str, *, is_dynamic: bool) -> Any:
     from executorch.backends.xnnpack.quantizer import xnnpack_quantizer as xnnpack
 

@@ -11,6 +11,7 @@ from torch import fx
 from torchao.quantization.pt2e.quantizer import QuantizationSpec, Quantizer, SharedQuantizationSpec
 from torchao.quantization.pt2e.quantizer.quantizer import Q_ANNOTATION_KEY
 
+from inspector.backends.quantizers import module_path
 from inspector.errors import InspectorError
 from inspector.quantization.plan.parts import operator_name
 from inspector.quantization.plan.result import FLOAT_LEVEL, Address, Assignment, Level
@@ -60,8 +61,7 @@ def _by_address(model: fx.GraphModule) -> dict[Address, fx.Node]:
     counts: Counter[tuple[str, str]] = Counter()
     for node in model.graph.nodes:
         if node.op == "call_function":
-            path, _ = next(reversed((node.meta.get("nn_module_stack") or {}).values()), ("", ""))
-            kind = path.removeprefix("L['self']").removeprefix("."), operator_name(str(node.target))
+            kind = module_path(node), operator_name(str(node.target))
             found[Address(*kind, counts[kind])] = node
             counts[kind] += 1
     return found

@@ -1,0 +1,159 @@
+"""The changes that are worth a try for a model, apart from the rewrites."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+from torch.utils import _pytree as pytree
+
+from inspector.backends import backend_named, known_backends
+from inspector.backends.portable import PORTABLE
+from inspector.backends.record import Backend
+from inspector.inputs.calls import Call
+from inspector.inputs.sources import bound, flat_call
+from inspector.ir.origin import Origins
+from inspector.lowering.calls import leaves_of
+from inspector.lowering.lower import Lowering
+from inspector.lowering.planner import leave_inputs_unplanned, update_in_place
+from inspector.lowering.quantize import NamedQuantizer
+from inspector.quantization.plan.result import Target
+from inspector.quantization.ranking import find_cost
+from inspector.replay.from_torch import from_program
+from inspector.stages.compare import Stage
+from inspector.stages.in_place import without_writes
+from inspector.tuning.build import Workshop, own_quantizer
+from inspector.tuning.change import Change, Changes, ChangeStep
+from inspector.tuning.embeddings import EMBEDDINGS, float_embeddings
+from inspector.tuning.reexport import largest_sizes
+from inspector.tuning.result import MEMORY, SIZE, TIME
+
+# The plan replays the graph, and the device rounds a little differently.
+_PLAN_MARGIN_DB = 1.0
+_IN_PLACE = Change("updates in place", ChangeStep.PLANNER, update_in_place)
+_UNPLANNED = Change(
+    "inputs left unplanned",
+    ChangeStep.PLANNER,
+    leave_inputs_unplanned,
+    condition="The app keeps its input tensors alive until the method returns.",
+)
+
+
+def _default_backend() -> Backend:
+    return next(each for each in known_backends() if each.is_default_quantizer)
+
+
+def own_changes(quantizer: Any) -> Changes:
+    """The user's quantizer, as the change that every candidate starts from."""
+    if quantizer is None:
+        return ()
+    if isinstance(quantizer, NamedQuantizer):
+        if recipe := backend_named(quantizer.backend).recipes.get(quantizer.scheme):
+            return (Change(quantizer.scheme, ChangeStep.QUANTIZER, *recipe),)
+        quantizer = quantizer.make()
+    return (Change("your quantizer", ChangeStep.QUANTIZER, own_quantizer, {"quantizer": quantizer}),)
+
+
+def missing_backend(lowering: Lowering) -> list[Change]:
+    if lowering.function is not None or lowering.partitioner not in (None, PORTABLE):
+        return []
+    backend = _default_backend()
+    return [
+        Change(
+            f"the {backend.name} backend",
+            ChangeStep.PARTITIONER,
+            backend.partitioners,
+            {"name": backend.name},
+        )
+    ]
+
+
+def settings(workshop: Workshop, backend: Backend, goal: str) -> list[Change]:
+    """A partitioner that the user made has options of the user's choosing, and `lower=` has no settings."""
+    lowering = workshop.lowering
+    if lowering.function is not None:
+        return []
+    is_named = lowering.partitioner is None or isinstance(lowering.partitioner, str)
+    variants = backend.partitioner_variants if is_named and not lowering.compile_specs else {}
+    has_state = any(each.graph_signature.buffers_to_mutate for each in workshop.functional.values())
+    return [
+        *([_IN_PLACE] if goal == MEMORY or (goal == TIME and has_state) else []),
+        *([_UNPLANNED] if goal == MEMORY else []),
+        *(Change(name, ChangeStep.PARTITIONER, make) for name, make in variants.items() if goal == TIME),
+    ]
+
+
+def recipes(workshop: Workshop, backend: Backend, goal: str) -> list[Change]:
+    own = {each.name for each in workshop.own}
+    found = [
+        Change(name, ChangeStep.QUANTIZER, *recipe)
+        for name, recipe in backend.recipes.items()
+        if name not in own
+    ]
+    # A lookup takes little time and plans little memory, so a smaller table only serves the size.
+    has_tables = goal == SIZE and any(map(float_embeddings, workshop.modules().values()))
+    return [EMBEDDINGS, *found] if has_tables else found
+
+
+def mixed_precision(
+    workshop: Workshop, recipe: Change, calls: Sequence[Call], reached_db: float, bound_db: float
+) -> Change | None:
+    """The recipe, with more bits for the layers that our plan picks to reach the bound.
+
+    `reached_db` is of the candidate with this recipe, and so includes the noise of its other changes.
+    """
+    [(method, exported)] = workshop.programs((recipe,)).items()
+    original = without_writes(from_program(workshop.float_programs[method], "the float model"))
+    program = without_writes(from_program(exported, "the quantized model"))
+    samples = [flat_call(bound(each, program, method), program, each.origin) for each in calls]
+    cost = find_cost(original, Stage("quantized", program, Origins(), is_aten=True), samples, None, {}, None)
+    others = max(_noise(reached_db) - _noise(cost.sqnr_db), 0.0)
+    # The other noise is only estimated, so the recipe is always left some room.
+    room = max(_noise(bound_db) - others, _noise(bound_db) / 4)
+    plan = cost.make_plan(Target(-10 * math.log10(room) + _PLAN_MARGIN_DB))
+    raised = {
+        address.module: each.level.bits
+        for each in plan.assignments
+        if each.level
+        for address in each.addresses
+    }
+    if not raised:
+        return None
+    return replace(
+        recipe, name=f"{recipe.name}, mixed precision", arguments={**recipe.arguments, "raised": raised}
+    )
+
+
+def _noise(sqnr_db: float) -> float:
+    return math.pow(10, -sqnr_db / 10)
+
+
+def with_tighter_bounds(
+    programs: dict[str, ExportedProgram], calls: Sequence[Call]
+) -> dict[str, ExportedProgram] | None:
+    """With each dynamic size bounded by the largest in the calls. `None` where no bound would change."""
+    tightened = {}
+    for method, program in programs.items():
+        runs = [leaves_of(call, program) for call in calls if call.method == method]
+        seen = [each for each in zip(*runs, strict=True) if isinstance(each[0], torch.Tensor)]
+        examples = [
+            each for each in pytree.tree_leaves(program.example_inputs) if isinstance(each, torch.Tensor)
+        ]
+        shapes: Any = torch.export.ShapesCollection()
+        is_tighter = False
+        for example, sizes, tensors in zip(examples, largest_sizes(program), seen, strict=False):
+            largest = {
+                axis: max(3, *(each.shape[axis] for each in (example, *tensors)))
+                for axis, size in enumerate(sizes)
+                if isinstance(size, tuple)
+            }
+            is_tighter |= any(size < sizes[axis][0] for axis, size in largest.items())
+            shapes[example] = {axis: torch.export.Dim.AUTO(max=size) for axis, size in largest.items()}
+        if is_tighter:
+            module = program.module(check_guards=False)
+            tightened[method] = torch.export.export(module, *program.example_inputs, dynamic_shapes=shapes)
+    return programs | tightened if tightened else None
