@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from inspector import testing
     from inspector.api.capture import bundle, capture
+    from inspector.api.change import Change, compare
     from inspector.api.check import Check
     from inspector.api.check_model import check
     from inspector.api.diff import Diff
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from inspector.lowering.keep_off import keep_off
 
 __all__ = [
+    "Change",
     "Check",
     "Comparison",
     "Diff",
@@ -41,6 +43,7 @@ __all__ = [
     "bundle",
     "capture",
     "check",
+    "compare",
     "keep_off",
     "load",
     "minimize",
@@ -71,6 +74,8 @@ _MODULES = {
     "verify": "api.verify",
     "minimize": "api.minimize",
     "Minimized": "api.minimize",
+    "compare": "api.change",
+    "Change": "api.change",
     "keep_off": "lowering.keep_off",
     "InspectorError": "errors",
 }

@@ -9,14 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from inspector.api.diff import Diff
-from inspector.api.profile_comparison import Comparison
+from inspector.api.profile_comparison import Comparison, compared_times
 from inspector.api.result import Result, view_of, write_report
 from inspector.api.session import Session
 from inspector.api.tables import as_figure, profile_frame
 from inspector.errors import InspectorError
 from inspector.profile.analysis import Analysis, Row
 from inspector.profile.backend_costs import backend_costs, cost_columns
-from inspector.profile.comparison import compare
 from inspector.profile.delegation import DELEGATION_COLUMNS, PARTITION_COLUMNS, delegation, partitions
 from inspector.profile.intervals import STATISTICS
 from inspector.profile.memory import ALLOCATOR_COLUMNS, allocator_rows
@@ -117,7 +116,7 @@ class Profile(Result[Analysis]):
             raise InspectorError(
                 f"Cannot compare with a {type(baseline).__name__}. Pass inspector.load(...).profile()."
             )
-        return Comparison(compare(self._analysis, view_of(baseline).subject, by, threshold))
+        return Comparison(compared_times(self._analysis, view_of(baseline).subject, by, threshold))
 
     def plot(self, view: str = "modules", *, method: str | None = None, diff: Diff | None = None) -> Figure:
         """One of "modules", "timeline", "distribution", "runs", "memory" and "errors"."""

@@ -9,12 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 from inspector.api.result import Result
 from inspector.api.tables import as_figure, profile_frame
-from inspector.profile.analysis import Analysis, Row
-from inspector.profile.comparison import JUDGED_COLUMNS, PART_COLUMNS, TimeComparison
+from inspector.comparison.renames import renames_between
+from inspector.comparison.result import ComparedTensors
+from inspector.findings import ranked
+from inspector.profile.analysis import Analysis
+from inspector.profile.comparison import JUDGED_COLUMNS, PART_COLUMNS, TimeComparison, compare
+from inspector.views.profile.comparison import comparison_outline
 from inspector.views.profile.plots import comparison_plot
 from inspector.views.profile.rows import Reader
-from inspector.views.profile.sections import comparison_outline, profile_view
+from inspector.views.profile.sections import profile_view
 from inspector.views.render.audience import Audience
+from inspector.views.render.findings import finding_rows
 from inspector.views.view import Explorable, View
 from inspector_widgets.page import Page
 from inspector_widgets.sections import Tab
@@ -24,14 +29,25 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 
-def tensor_rows(times: TimeComparison) -> list[Row]:
-    from inspector.comparison.tensors import compare_tensors
+def compared_times(current: Analysis, baseline: Analysis, by: str, threshold: float) -> TimeComparison:
+    return compare(current, baseline, by, threshold, renames_between(current.methods, baseline.methods))
 
-    return compare_tensors(times.current.files, times.baseline.files, times.current.method)
+
+def compared_tensors(times: TimeComparison) -> ComparedTensors:
+    from inspector.comparison.builds import Build
+    from inspector.comparison.gate import logged_output_aspects
+    from inspector.comparison.tensors import compare_tensors, first_parting
+
+    new, old = (Build(side.files, side.methods) for side in (times.current, times.baseline))
+    rows = compare_tensors(new.files, old.files, times.current.method)
+    outputs = logged_output_aspects(new, old, times.current.method)
+    return ComparedTensors(
+        rows, ranked([*(f for each in outputs for f in each.findings), *first_parting(rows)])
+    )
 
 
 def comparison_view(
-    times: TimeComparison, current: View[Analysis], tensors: Callable[[], list[Row] | None]
+    times: TimeComparison, current: View[Analysis], tensors: Callable[[], ComparedTensors | None]
 ) -> View[TimeComparison]:
     """`tensors` gives the compared tensors if the user has asked for them, since that loads torch."""
 
@@ -45,7 +61,9 @@ def comparison_view(
             "notes": list(map(audience.sentence, times.notes)),
             "rows": list(map(audience.row, times.rows)),
         }
-        compared |= {} if (rows := tensors()) is None else {"tensors": list(map(audience.row, rows))}
+        if found := tensors():
+            compared["tensors"] = list(map(audience.row, found.rows))
+            compared["findings"] = finding_rows(found.findings, audience)
         return current.document(audience) | {"comparison": compared}
 
     def explorer(audience: Audience) -> Explorable:
@@ -72,8 +90,8 @@ class Comparison(Result[TimeComparison]):
 
     def __init__(self, times: TimeComparison) -> None:
         self._times = times
-        self._tensor_rows: list[Row] | None = None
-        super().__init__(comparison_view(times, profile_view(times.current), lambda: self._tensor_rows))
+        self._tensors: ComparedTensors | None = None
+        super().__init__(comparison_view(times, profile_view(times.current), lambda: self._tensors))
 
     @property
     def verdict(self) -> str:
@@ -100,8 +118,8 @@ class Comparison(Result[TimeComparison]):
         """Each tensor that both sides logged, against the baseline's. Needs their records and buffers."""
         from inspector.comparison.tensors import COLUMNS
 
-        self._tensor_rows = tensor_rows(self._times)
-        return profile_frame(self._tensor_rows, COLUMNS)
+        self._tensors = compared_tensors(self._times)
+        return profile_frame(self._tensors.rows, COLUMNS)
 
     def plot(self) -> Figure:
         return as_figure(

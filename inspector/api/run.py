@@ -26,6 +26,7 @@ from inspector.errors import InspectorError
 from inspector.mapping import instructions
 from inspector.mapping.lookup import Query
 from inspector.numerics.tolerance import Tolerance
+from inspector.profile.sizes.table import SIZE_COLUMNS, sizes_of
 from inspector.views.check import check_view
 from inspector.views.info import info_document, info_outline
 from inspector.views.quantization import cost_view
@@ -100,6 +101,11 @@ class Run(ResultWithTensors[Session]):
         if (program := self._session.files.program) is None:
             raise InspectorError("Only the program lists its kernels. Add the .pte.")
         return data_frame(KERNEL_COLUMNS, kernel_rows(program))
+
+    @property
+    def sizes(self) -> pd.DataFrame:
+        """Each weight, the code and the padding. The bytes add up to the .pte and its .ptd files."""
+        return data_frame(SIZE_COLUMNS, sizes_of(self._session.files, self._session.methods).rows)
 
     def explain(self) -> Check:
         """Why the program failed, from a log among the files: the cause, the line and a remedy."""

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from inspector.diff.prerequisites import Evidence, gather_evidence
 from inspector.errors import InspectorError
+from inspector.findings import Finding, place, remark
 from inspector.formats.captured_runs import CapturedRun
 from inspector.formats.debug_buffer import stored_in
 from inspector.formats.files import Files
@@ -19,12 +20,14 @@ from inspector.mapping.pairing.run import PairedRun, pair_run
 from inspector.mapping.pairing.runs import methods_of_runs
 from inspector.numerics import metrics
 from inspector.numerics.metrics import is_equal
+from inspector.numerics.outputs import agree
 from inspector.replay.tensors import as_value, load_tensor
 
 COLUMNS = (
     *("method", "run", "name", "instruction", "baseline_instruction", "module", "source", "aten_nodes"),
-    *(*metrics.NAMES, "nonfinite", "baseline_nonfinite"),
+    *(*metrics.NAMES, "nonfinite", "baseline_nonfinite", "op", "agrees"),
 )
+RunOutputs = tuple[CapturedRun | None, Sequence[Any], Sequence[Any]]
 
 
 @dataclass(frozen=True)
@@ -35,29 +38,33 @@ class _Side:
     # Each run's inputs, where `capture` kept them.
     captured: tuple[CapturedRun, ...] | None
 
+    def tensor(self, result: Logged) -> Any:
+        return load_tensor(stored_in(self.evidence.buffer, result.tensor))
+
+    def outputs(self, paired: PairedRun) -> list[Any]:
+        results = sorted(
+            (each for each in paired.results if each.instruction is None), key=lambda r: r.output
+        )
+        return list(map(self.tensor, results))
+
 
 def compare_tensors(files: Files, baseline: Files, method: str | None) -> list[dict[str, Any]]:
-    """A method's first run meets the baseline's first, and so on. They must have had the same inputs."""
-    ours = _side(files, method)
-    theirs = _side(replace(baseline, record=baseline.record or files.record), method)
+    """In execution order. `agrees` is false where two tensors are further apart than a few roundings."""
+    ours, theirs = _sides(files, baseline, method)
     rows = []
-    for key, (number, paired) in ours.runs.items():
-        if key not in theirs.runs:
-            continue
-        _require_same_inputs(ours, number, theirs, theirs.runs[key][0])
-        others = dict(_named_results(theirs.runs[key][1]))
+    for number, paired, before in _same_runs(ours, theirs):
+        others = dict(_named_results(before))
         for name, result in _named_results(paired):
             other = others.get(name)
             if other is None or not _comparable(result, other):
                 continue
-            found = metrics.compare(
-                load_tensor(stored_in(ours.evidence.buffer, result.tensor)),
-                load_tensor(stored_in(theirs.evidence.buffer, other.tensor)),
-            )
+            tensor, reference = ours.tensor(result), theirs.tensor(other)
+            found = metrics.compare(tensor, reference)
             rows.append(
-                {"method": key[0], "run": number, **_describe(paired, result)}
+                {"method": paired.method.name, "run": number, **_describe(paired, result)}
                 | {"baseline_instruction": other.instruction, **found.by_name()}
                 | {"nonfinite": found.nonfinite, "baseline_nonfinite": found.reference_nonfinite}
+                | {"agrees": found.is_exact or agree([tensor], [reference])}
             )
     if not rows:
         raise InspectorError(
@@ -65,6 +72,45 @@ def compare_tensors(files: Files, baseline: Files, method: str | None) -> list[d
             "Trace the same method of the same model, with inputs of the same shape, on both sides."
         )
     return rows
+
+
+def first_parting(rows: Sequence[Mapping[str, Any]]) -> list[Finding]:
+    """Names the first tensor that differs at all, and the first that differs by more than a few roundings."""
+
+    def about(code: str, row: Mapping[str, Any]) -> Finding:
+        where = place(row["module"] or row["name"], row["op"], row["source"])
+        found = remark(code, place=where, run=row["run"], error=row["rel_l2"])
+        return found.about(aten_nodes=row["aten_nodes"])
+
+    first = next((row for row in rows if row["max_abs"] != 0), None)
+    apart = next((row for row in rows if not row["agrees"]), None)
+    if first is None:
+        return []
+    rounded = [] if first is apart else [about("first_tensor_rounded", first)]
+    return [about("first_tensor_apart", apart), *rounded] if apart else [*rounded, remark("no_tensor_apart")]
+
+
+def logged_outputs(files: Files, baseline: Files, method: str | None) -> dict[str, list[RunOutputs]]:
+    """By method, for each run that both sides made: its inputs if they are known, and both sides' outputs."""
+    ours, theirs = _sides(files, baseline, method)
+    found: dict[str, list[RunOutputs]] = {}
+    for number, paired, before in _same_runs(ours, theirs):
+        run = ours.captured and ours.captured[number]
+        known = CapturedRun(run.method, tuple(map(as_value, run.inputs))) if run else None
+        found.setdefault(paired.method.name, []).append((known, ours.outputs(paired), theirs.outputs(before)))
+    return found
+
+
+def _sides(files: Files, baseline: Files, method: str | None) -> tuple[_Side, _Side]:
+    return _side(files, method), _side(replace(baseline, record=baseline.record or files.record), method)
+
+
+def _same_runs(ours: _Side, theirs: _Side) -> Iterator[tuple[int, PairedRun, PairedRun]]:
+    """A method's first run meets the baseline's first, and so on. They must have had the same inputs."""
+    for key, (number, paired) in ours.runs.items():
+        if key in theirs.runs:
+            _require_same_inputs(ours, number, theirs, theirs.runs[key][0])
+            yield number, paired, theirs.runs[key][1]
 
 
 def _side(files: Files, method: str | None) -> _Side:
@@ -137,6 +183,7 @@ def _describe(paired: PairedRun, result: Logged) -> dict[str, Any]:
     return {
         "name": f"output {result.output}" if result.instruction is None else result.value,
         "instruction": result.instruction,
+        "op": about.op,
         "module": about.module,
         "source": about.source,
         "aten_nodes": list(about.aten_nodes),

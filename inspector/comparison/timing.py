@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from inspector.comparison.result import BETTER, SAME, UNKNOWN, WORSE
 from inspector.device.interface import ProgramFiles
 from inspector.device.session import TIMING_RUNS, DeviceSession
 from inspector.errors import InspectorError
@@ -21,8 +22,9 @@ from inspector.formats.captured_runs import CapturedRun
 from inspector.formats.etdump import read_dump
 from inspector.formats.source import open_source
 
-SAME, BETTER, WORSE, UNKNOWN = "same", "better", "worse", "unknown"
-# Why a `Timing` has its status.
+__all__ = ["BETTER", "SAME", "UNKNOWN", "WORSE", "PairedTiming", "Timing", "are_identical", "compare_times"]
+
+# Why a `PairedTiming` has its status.
 IDENTICAL, NO_REAL_CLOCK, DECIDED, OUT_OF_TIME = "identical", "no_real_clock", "decided", "out_of_time"
 DEFAULT_THRESHOLD, DEFAULT_SECONDS = 0.1, 60.0
 _FEWEST_PAIRS = 4
@@ -33,7 +35,7 @@ _SESSION_SECONDS, _MOST_ROUNDS = 0.05, 30
 
 
 @dataclass(frozen=True)
-class Timing:
+class PairedTiming:
     """`status` says how the new program compares with the old one, and `reason` why.
 
     The times are those of one round of the runs, and are `None` where nothing ran.
@@ -53,6 +55,9 @@ class Timing:
     is_cold: bool = False
 
 
+Timing = PairedTiming
+
+
 def compare_times(
     new: DeviceSession,
     old: DeviceSession,
@@ -62,7 +67,7 @@ def compare_times(
     *,
     threads: int | None = 1,
     method: str | None = None,
-) -> Timing:
+) -> PairedTiming:
     """Times both programs in turns, until the interval decides or `seconds` have passed.
 
     A change of less than `threshold`, a share of the time, is `same`. With `method`, all the runs are made,
@@ -75,9 +80,9 @@ def compare_times(
     if not any(counted):
         raise InspectorError("There is no run to time. Give inputs for the method.")
     if are_identical(new.files, old.files):
-        return Timing(SAME, IDENTICAL, ratio=1.0)
+        return PairedTiming(SAME, IDENTICAL, ratio=1.0)
     if not (new.device.has_real_timings and old.device.has_real_timings):
-        return Timing(UNKNOWN, NO_REAL_CLOCK)
+        return PairedTiming(UNKNOWN, NO_REAL_CLOCK)
     timers = [_SessionTimer(session, runs, counted, threads) for session in (new, old)]
     # The first sessions start the device, copy the files and tell how long a round takes.
     slowest = max(timer() for timer in timers)
@@ -100,7 +105,7 @@ def alternated(
     threshold: float,
     seconds: float,
     clock: Callable[[], float] = time.monotonic,
-) -> Timing:
+) -> PairedTiming:
     """Each of the two functions makes a session, and returns its time."""
     new: list[float] = []
     old: list[float] = []
@@ -117,7 +122,7 @@ def alternated(
             # The new time follows from the ratio, so that the three figures agree.
             before = float(np.median(old))
             reason = OUT_OF_TIME if status == UNKNOWN else DECIDED
-            return Timing(status, reason, before * ratio, before, ratio, interval, len(new), spent)
+            return PairedTiming(status, reason, before * ratio, before, ratio, interval, len(new), spent)
 
 
 def ratio_interval(ratios: Sequence[float]) -> tuple[float, tuple[float, float] | None]:

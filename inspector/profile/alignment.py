@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from inspector.backends import author_of
 from inspector.backends.record import InnerEvent
@@ -17,6 +18,24 @@ from inspector.profile.totals import FRAMEWORK_LABEL, MODEL_LABEL, UNKNOWN_LABEL
 
 Side = Sequence[tuple[Event, Place]]
 Aligned = tuple[list[list[str]], dict[str, Place], str]
+
+
+@dataclass(frozen=True)
+class Renames:
+    """What the current build calls the baseline's nodes, by method, and its modules."""
+
+    nodes: Mapping[tuple[str | None, str], str] = field(default_factory=dict)
+    modules: Mapping[str, str] = field(default_factory=dict)
+
+    def module(self, name: str | None) -> str | None:
+        return self.modules.get(name or "", name)
+
+    def applied_to(self, side: Side) -> Side:
+        def renamed(method: str | None, place: Place) -> Place:
+            nodes = tuple(self.nodes.get((method, each), each) for each in place.aten_nodes)
+            return replace(place, aten_nodes=nodes, module=self.module(place.module))
+
+        return [(event, renamed(event.method, place)) for event, place in side]
 
 
 def align(sides: Sequence[Side], by: str, notes: list[Finding]) -> Aligned:

@@ -17,12 +17,14 @@ from inspector.errors import InspectorError
 from inspector.findings import Finding, remark
 from inspector.formats.etdump import KERNEL_PREFIX, is_kernel_event
 from inspector.formats.files import Files
+from inspector.mapping.method import Method
 from inspector.mapping.steps import DELEGATE_CALL
 from inspector.profile.events import DELEGATE, KERNEL, LOADING, Event
 from inspector.profile.generation import PREFILL, keeps_tokens
-from inspector.profile.memory import MemoryPlan, memory_plan, unsafe_plan
+from inspector.profile.memory import MemoryPlan, dynamic_bound, memory_plan, unsafe_plan
 from inspector.profile.places import MethodMap, Place, place_of
 from inspector.profile.selection import Selection
+from inspector.profile.sizes.table import Sizes, sizes_of
 from inspector.profile.timings import Timings
 
 MetadataParser = Callable[[list[Any]], Any]
@@ -43,6 +45,8 @@ class Analysis:
     timings: Timings
     metadata_parser: MetadataParser | None
     file_notes: Sequence[Finding]
+    # Every method of the record, whether it ran or not.
+    methods: Mapping[str, Method]
 
     @property
     def run_count(self) -> int:
@@ -61,6 +65,10 @@ class Analysis:
                 counts = {index: delegate.output_count for index, delegate in delegates.items()}
                 found.append(memory_plan(self.files.program.methods[name], counts))
         return found
+
+    @cached_property
+    def sizes(self) -> Sizes | None:
+        return sizes_of(self.files, self.methods) if self.files.program else None
 
     @cached_property
     def display(self) -> tuple[str, float]:
@@ -178,6 +186,8 @@ class Analysis:
             known = self.maps[plan.method].method
             if self.files.program and plan.clash:
                 notes += filter(None, [unsafe_plan(self.files.program.methods[plan.method], known)])
+            if self.files.program:
+                notes += filter(None, [dynamic_bound(self.files.program.methods[plan.method], self.files)])
         if any((place.pairing or "").startswith(INFERRED) for place in self.places):
             notes.append(remark("inferred_event_nodes"))
         return notes

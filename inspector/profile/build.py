@@ -39,7 +39,7 @@ def analyze(
     known = list(methods or (name for name, plan in plans.items() if plan.instructions))
     if method is not None and known and method not in known:
         raise InspectorError(f"There is no method {method!r}. The methods are: {', '.join(known)}.")
-    notes = list(files.notes)
+    notes = [*files.notes, *(files.captured.notes if files.captured and dumps else ())]
     kernels: dict[str, dict[int, str]] = {}
 
     captured = {
@@ -80,7 +80,9 @@ def analyze(
     )
     if ran and not any(event.instruction is not None for event in timings.events):
         notes.append(remark("no_instruction_events"))
-    return Analysis(files, method, maps, selection, timings, metadata_parser, list(dict.fromkeys(notes)))
+    return Analysis(
+        files, method, maps, selection, timings, metadata_parser, list(dict.fromkeys(notes)), methods
+    )
 
 
 def _fitting_methods(

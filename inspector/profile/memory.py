@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any
+from typing import Any, TypeGuard
 
 from inspector.findings import Finding, place, remark
 from inspector.formats.etdump import Dump
-from inspector.formats.program import Plan
+from inspector.formats.files import Files
+from inspector.formats.program import Plan, PlannedTensor
 from inspector.mapping.instructions import map_instructions
 from inspector.mapping.lifetimes import Lifetime, find_lifetimes
 from inspector.mapping.method import Method
 
 ALLOCATOR_COLUMNS = ("allocator", "block", "allocations", "bytes", "largest")
+# A bound is worth tightening when it is this many times the largest input that ran.
+_LOOSE_BOUND = 2
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,30 @@ def memory_plan(plan: Plan, output_counts: Mapping[int, int | None] | None = Non
         changes[last + 1] -= life.size
     clash = _first_clash(lifetimes)
     return MemoryPlan(plan.name, arenas, lifetimes, list(accumulate(changes[:-1])), clash)
+
+
+def dynamic_bound(plan: Plan, files: Files) -> Finding | None:
+    """Names the dynamic input that is allowed to be the largest, since memory is planned for that size."""
+    inputs = {at: each for at, index in enumerate(plan.inputs) if _is_dynamic(each := plan.values[index])}
+    if not inputs:
+        return None
+    position, tensor = max(inputs.items(), key=lambda item: math.prod(item[1].sizes))
+    found = remark("dynamic_bound", method=plan.name, input=position, bound=shape_text(tensor.sizes))
+    runs = [run for run in files.captured.runs if run.method == plan.name] if files.captured else []
+    given = (getattr(each, "sizes", ()) for run in runs for each in run.inputs[position : position + 1])
+    largest = max(given, key=math.prod, default=())
+    ratio = math.prod(tensor.sizes) / max(math.prod(largest), 1)
+    if not largest or ratio < _LOOSE_BOUND:
+        return found
+    return found.with_remedy("tighten_bound", seen=shape_text(largest), ratio=ratio)
+
+
+def _is_dynamic(value: object) -> TypeGuard[PlannedTensor]:
+    return isinstance(value, PlannedTensor) and value.dynamic
+
+
+def shape_text(sizes: Iterable[int]) -> str:
+    return "×".join(map(str, sizes))
 
 
 def unsafe_plan(plan: Plan, method: Method | None) -> Finding | None:

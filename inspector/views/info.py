@@ -14,11 +14,17 @@ from inspector.formats.etdump import Dump
 from inspector.formats.files import Files
 from inspector.formats.program import PlannedTensor
 from inspector.mapping.method import Method
+from inspector.profile.memory import dynamic_bound
+from inspector.profile.sizes.table import sizes_of
+from inspector.views.profile.sizes import size_figure
 from inspector.views.render.audience import Audience
 from inspector.views.render.findings import finding_rows
+from inspector.views.render.terminal import byte_size
 from inspector.views.wording import counted
 from inspector_widgets.page import Page
 from inspector_widgets.sections import Notes, Text
+
+_LARGEST = 3
 
 
 def info_outline(
@@ -34,18 +40,30 @@ def info_outline(
         lines.append(f"{'signature':<16} {each['method']}({inputs}) -> {', '.join(each['outputs'])}")
     lines += _needs(files)
     noted = [*findings_in_program(files), *warnings, *files.notes]
+    if files.program:
+        sizes = sizes_of(files, methods)
+        figure = size_figure(sizes)
+        lines.append(f"{'size':<16} {figure.value}: {figure.detail}")
+        lines += [f"{'':<17}{byte_size(row['bytes']):>8}  {row['name']}" for row in sizes.rows[:_LARGEST]]
+        noted += sizes.findings
+        bounds = (dynamic_bound(plan, files) for plan in files.program.methods.values())
+        noted += [each for each in bounds if each and each.remedy]
     sentences = map(replace(audience, place="file").sentence, noted)
     return Page("Files", sections=[Text(lines), Notes([*sentences, *_missing(files)])])
 
 
 def info_document(files: Files, methods: Mapping[str, Method], audience: Audience) -> dict[str, Any]:
+    sizes = sizes_of(files, methods) if files.program else None
     return {
         "files": [
             {"role": role, "name": audience.format_field(FilePath(name), "")} for role, name in files.names()
         ],
         "signatures": _signatures(files, methods),
         "kernels": kernel_rows(files.program) if files.program else [],
-        "findings": finding_rows([*findings_in_program(files), *files.notes], audience),
+        "sizes": list(map(audience.row, sizes.rows if sizes else ())),
+        "findings": finding_rows(
+            [*findings_in_program(files), *files.notes, *(sizes.findings if sizes else ())], audience
+        ),
     }
 
 

@@ -37,9 +37,14 @@ def test_every_output_file(command, tmp_path):
     outputs = [part for kind in ("json", "csv", "html", "trace") for part in (f"--{kind}", tmp_path / kind)]
     result = command("profile", timed("convnet", "xnnpack"), "--warmup", 2, "--errors", *outputs)
     assert result.exit_code == 0
-    for text in ("ticks assumed to be nanoseconds", "Not delegated", "aten.erf", "Time and error"):
+    for text in (
+        "Where the bytes are",
+        "Not delegated",
+        "aten.erf",
+        "Time and error",
+    ):
         assert text in result.stdout
-    assert "inferred" in result.stderr
+    assert "inferred" not in result.stderr
     document = json.loads((tmp_path / "json").read_text())
     assert (document["format_version"], document["runs"], document["unit"]) == (1, RUNS - 2, "ns")
     assert all(set(row) >= ROW_FIELDS for row in document["rows"])
@@ -76,7 +81,13 @@ def test_a_serial_log_with_a_clock_rate(command, tmp_path):
 
 @pytest.mark.parametrize(
     ("median", "runs", "status", "verdict"),
-    [(1300, 10, 1, "SLOWER"), (1080, 10, 0, "SAME"), (500, 10, 0, "FASTER"), (1300, 2, 2, "INCONCLUSIVE")],
+    [
+        (4000, 10, 1, "SLOWER"),
+        (1300, 10, 2, "INCONCLUSIVE"),
+        (1080, 10, 0, "SAME"),
+        (200, 10, 0, "FASTER"),
+        (4000, 2, 2, "INCONCLUSIVE"),
+    ],
 )
 def test_the_threshold_fails_a_job(command, dump_of, tmp_path, median, runs, status, verdict):
     arguments = [dump_of("new", median, runs), "--against", dump_of("old", 1000), dump_of("older", 1001)]

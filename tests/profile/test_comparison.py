@@ -3,7 +3,7 @@ import pytest
 
 import inspector
 from inspector.errors import InspectorError
-from tests.support.dump_writer import block, event, kernel_run, logged_integer, profile_of
+from tests.support.dump_writer import block, event, kernel_run, logged_integer, profile_of, write_dump
 from tests.support.timed_runs import timed
 
 
@@ -12,9 +12,35 @@ def noisy(seed, medians, runs=30, noise=0.1, **options):
     return profile_of([kernel_run(run) for run in durations.astype(int).tolist()], **options)
 
 
+def sessions(seed, medians, count=5, drift=0.02):
+    """Several dumps, each at a speed of its own."""
+    random = np.random.default_rng(seed)
+    speeds = random.lognormal(0, drift, count)
+    durations = [
+        random.lognormal(np.log(medians) + np.log(each), 0.01, (10, len(medians))) for each in speeds
+    ]
+    dumps = [write_dump([kernel_run(run) for run in each.astype(int).tolist()]) for each in durations]
+    return inspector.load(*dumps).profile()
+
+
+@pytest.mark.parametrize(
+    ("median", "verdict"), [(12_400, "inconclusive"), (7_000, "within noise"), (40_000, "slower")]
+)
+def test_one_session_a_side_proves_only_a_huge_change(median, verdict):
+    comparison = noisy(1, [median], noise=0.001).compare(noisy(2, [10_000], noise=0.001))
+    assert comparison.verdict == verdict
+    assert any("inspector.compare(" in note for note in comparison.notes) == (verdict != "slower")
+
+
+def test_sessions_that_vary_are_not_called_a_change():
+    sides = [sessions(seed, [10_000], drift=0.2) for seed in range(100)]
+    verdicts = [sides[index].compare(sides[index + 50]).verdict for index in range(50)]
+    assert verdicts.count("slower") + verdicts.count("faster") <= 1
+
+
 def test_a_regression_is_found_and_placed():
-    comparison = noisy(1, [10_000, 20_000, 100]).compare(noisy(2, [10_000, 10_000, 50]))
-    assert (comparison.verdict, "between sessions" in comparison.notes[0]) == ("slower", True)
+    comparison = sessions(1, [10_000, 20_000, 100]).compare(sessions(2, [10_000, 10_000, 50]))
+    assert comparison.verdict == "slower"
     verdicts = dict(zip(comparison.table.name, comparison.table.verdict, strict=True))
     assert (comparison.table.name[0], verdicts["1 op1.out"], verdicts["2 op2.out"]) == (
         "1 op1.out",
@@ -28,11 +54,11 @@ def test_a_regression_is_found_and_placed():
 def test_noise_is_not_called_a_change():
     sides = [noisy(seed, [10_000], runs=10, noise=0.3) for seed in range(40)]
     verdicts = [sides[index].compare(sides[index + 20]).verdict for index in range(20)]
-    assert set(verdicts) == {"same", "within noise"}
+    assert set(verdicts) == {"same", "within noise", "inconclusive"}
 
 
 def test_the_threshold_decides():
-    now, before = noisy(1, [11_000], noise=0.01), noisy(2, [10_000], noise=0.01)
+    now, before = sessions(1, [11_000]), sessions(2, [10_000])
     assert [now.compare(before, threshold=share).verdict for share in (0.05, 0.2)] == ["slower", "same"]
     assert before.compare(now).verdict == "faster"
 

@@ -101,7 +101,7 @@ def test_one_stalled_run_does_not_turn_the_order():
     conv, erf, _ = profile.by("op").itertuples()
     assert (conv.op, conv.typical, erf.typical) == ("conv.out", 300, 100)
     assert conv.share == pytest.approx(3 * erf.share) and erf.mean > conv.mean
-    assert noted(profile, "run 4 (") and noted(profile, "most of the excess in erf.out")
+    assert noted(profile, "run 4 (") and noted(profile, "most of the extra time in erf.out")
     steady = profile_of(runs[:4] + runs[5:])
     assert steady.notes == []
     assert any(note.startswith("Baseline: ") and "run 4" in note for note in steady.compare(profile).notes)
@@ -242,3 +242,10 @@ def test_a_damaged_dump_gives_every_view_or_a_clear_error(tmp_path_factory, dama
         assert str(error).endswith(".")
     else:
         assert len(views[0]["rows"]) == len(profile.table)
+
+
+def test_the_chart_numbers_runs_as_the_notes_do():
+    profile = profile_of([kernel_run([9000 if run == 8 else 1000]) for run in range(12)], warmup=3)
+    trace = profile.plot("runs").data[0]
+    assert trace.x[trace.y.index(max(trace.y))] == 8
+    assert noted(profile, "run 8 ")

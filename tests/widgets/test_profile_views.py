@@ -25,7 +25,7 @@ def show(page, group):
 def test_every_view_draws_the_run(run, open_report, tmp_path):
     profile = run.profile()
     page = open_report(run.report(tmp_path / "report.html"), "tab=Profile")
-    expect(page.locator(".etx-key-figures")).to_contain_text("ticks assumed to be nanoseconds")
+    expect(page.locator(".etx-key-figures")).to_contain_text("File size")
     expect(page.locator(".iciclelayer .slicetext").first).to_have_text("forward")
     assert "conv2" in column_texts(page.get_by_role("grid").first, "Module")
 
@@ -42,6 +42,9 @@ def test_every_view_draws_the_run(run, open_report, tmp_path):
     show(page, "Memory")
     expect(page.locator(".barlayer .point:visible")).to_have_count(len(profile.memory))
 
+    show(page, "File size")
+    expect(page.locator(".treemaplayer .slicetext").first).to_contain_text("all")
+
     show(page, "Time and error")
     expect(page.locator(".scatterlayer .point:visible")).to_have_count(
         int(profile.with_errors().own_rel_l2.count())
@@ -57,7 +60,7 @@ def test_an_event_selects_its_node(run, open_report, tmp_path):
 def test_a_comparison_in_the_dark_keeps_names_as_text(open_report, tmp_path):
     now, before = (
         profile_of([kernel_run([median + run, 900], names=[MARKUP, "add"]) for run in range(8)])
-        for median in (3000, 1000)
+        for median in (9000, 1000)
     )
     page = open_report(now.compare(before).report(tmp_path / "report.html"), theme="dark")
     expect(page.locator(".etx-key-figures:visible")).to_contain_text("slower")

@@ -22,6 +22,7 @@ _COLORS = {
     "culprit": RED,
     "module": PURPLE,
 }
+_SIZE_COLORS = {"module": GRAY, "float": BLUE, "integer": TEAL, "code": PURPLE, "other": ORANGE}
 _LEGEND = {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "traceorder": "normal"}
 _EDGE = {"color": "rgba(20,24,32,0.45)", "width": 0.6}
 
@@ -94,14 +95,24 @@ def timeline_figure(slices: Rows, unit: str) -> Figure:
     )
 
 
-def icicle_figure(parts: Rows) -> Figure:
-    """Each part has `parent` (an index or `None`), `self`, `kind`, `label` and `hover`."""
-    trace = {
-        "type": "icicle",
+_TREE_LAYOUT = {"uniformtext": {"minsize": 10, "mode": "hide"}, "margin": {"l": 4, "r": 4, "t": 28, "b": 4}}
+
+
+def _tree(parts: Rows) -> dict[str, Any]:
+    return {
         "ids": [f"part {index}" for index in range(len(parts))],
         "parents": ["" if part["parent"] is None else f"part {part['parent']}" for part in parts],
         "labels": [plot_label(part["label"]) for part in parts],
         "branchvalues": "remainder",
+        **_columns(parts, range(len(parts)), values="self"),
+    }
+
+
+def icicle_figure(parts: Rows) -> Figure:
+    """Each part has `parent` (an index or `None`), `self`, `kind`, `label` and `hover`."""
+    trace = {
+        "type": "icicle",
+        **_tree(parts),
         "tiling": {"orientation": "v", "pad": 1},
         "marker": {
             "colors": [GRAY if part["parent"] is None else _COLORS[part["kind"]] for part in parts],
@@ -111,11 +122,8 @@ def icicle_figure(parts: Rows) -> Figure:
         "maxdepth": 7,
         "outsidetextfont": {"color": "black", "size": 12},
         "textfont": {"size": 12},
-        **_columns(parts, range(len(parts)), values="self"),
     }
-    return _figure(
-        [trace], uniformtext={"minsize": 10, "mode": "hide"}, margin={"l": 4, "r": 4, "t": 28, "b": 4}
-    )
+    return _figure([trace], **_TREE_LAYOUT)
 
 
 def distribution_figure(events: Rows, unit: str) -> Figure:
@@ -141,11 +149,67 @@ def distribution_figure(events: Rows, unit: str) -> Figure:
     )
 
 
-def runs_figure(times: Sequence[float], unit: str) -> Figure:
-    mode = "lines+markers" if len(times) <= 200 else "lines"
-    trace = {"type": "scatter", "mode": mode, "y": list(times), "line": {"color": BLUE}, "name": "run"}
+def runs_figure(
+    positions: Sequence[int], times: Sequence[float], labels: Sequence[str], axis: str, unit: str
+) -> Figure:
+    trace = {
+        "type": "scatter",
+        "mode": "lines+markers" if len(times) <= 200 else "lines",
+        "x": list(positions),
+        "y": list(times),
+        "hovertext": list(labels),
+        "hoverinfo": "text+y",
+        "line": {"color": BLUE},
+        "name": "run",
+    }
     ticks = {"dtick": 1} if len(times) < 10 else {}
-    return _figure([trace], xaxis=_axis("Run", **ticks), yaxis=_axis(f"Time ({unit})", rangemode="tozero"))
+    return _figure([trace], xaxis=_axis(axis, **ticks), yaxis=_axis(f"Time ({unit})", rangemode="tozero"))
+
+
+def treemap_figure(parts: Rows) -> Figure:
+    """Each part has `parent` (an index or `None`), `self`, `kind`, `label` and `hover`."""
+    trace = {
+        "type": "treemap",
+        **_tree(parts),
+        "marker": {
+            "colors": [_SIZE_COLORS[part["kind"]] for part in parts],
+            "pad": {"t": 22, "l": 3, "r": 3, "b": 3},
+        },
+        "tiling": {"pad": 2},
+        "maxdepth": 6,
+        "textfont": {"size": 12, "color": "white"},
+    }
+    return _figure([trace], **_TREE_LAYOUT)
+
+
+def changes_figure(parts: Rows, title: str) -> Figure:
+    """Each part has `change`, `text`, `label` and `hover`. Growth points to the right."""
+    trace = {
+        "type": "bar",
+        "orientation": "h",
+        "y": list(range(len(parts))),
+        "marker": {"color": [RED if part["change"] > 0 else GREEN for part in parts]},
+        **_columns(parts, range(len(parts)), x="change"),
+    }
+    ends = [max(part["change"], 0) for part in parts]
+    texts = {
+        "type": "scatter",
+        "mode": "text",
+        "x": ends,
+        "y": trace["y"],
+        "text": [plot_label(f"  {part['text']}") for part in parts],
+        "textposition": "middle right",
+        "cliponaxis": False,
+        "hoverinfo": "skip",
+    }
+    low, high = min(0, *(part["change"] for part in parts)), max(ends)
+    return _figure(
+        [trace, texts],
+        showlegend=False,
+        # The room on the right is for the texts.
+        xaxis=_axis(title, range=[low - 0.02 * (high - low), high + 0.45 * (high - low)]),
+        yaxis=_named_rows([part["label"] for part in parts]),
+    )
 
 
 def memory_figure(tensors: Rows, live: Sequence[float], planned: float, unit: str) -> Figure:

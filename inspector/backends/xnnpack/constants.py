@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 from inspector.backends.record import Form, permuted
 from inspector.formats.flatbuffers.tables import Flatbuffer, Table
-from inspector.formats.program_data import raw_bytes
+from inspector.formats.program_data import Constant, raw_bytes
 from inspector.formats.tensors.stored import StoredTensor
 from inspector.ir.graph import Graph, Node, Ref
 
@@ -20,6 +20,17 @@ _HEADER = struct.Struct("<4x4sHIII")
 _VALUES_SLOT, _CONSTANTS_SLOT = 2, 8
 # The tags of `XNNQuantizedTensorValue`, `PerTensorQuant` and `PerTokenDynamicQuant` in their unions.
 _QUANTIZED_VALUE, _PER_TENSOR, _DYNAMIC = 2, 2, 3
+# By the tags of `PerChannelQuant` and `PerChannelGroupQuant`: the slot and the dtype of their scales.
+_STORED_SCALES = {1: (2, "float32"), 4: (4, "bfloat16")}
+_DTYPES = {
+    1: "float32",
+    2: "float16",
+    14: "bfloat16",
+    4: "uint8",
+    **dict.fromkeys((3, 6), "int8"),
+    **dict.fromkeys((5, 7, 12), "int32"),
+    **dict.fromkeys((8, 10), "int4"),
+}
 # By rank, the likeliest first. Convolutions are channels-last, and depthwise ones have the outputs last.
 _ORDERS: dict[int, list[tuple[int, ...]]] = {
     2: [(0, 1), (1, 0)],
@@ -39,16 +50,51 @@ def _graph_in(data: StoredTensor) -> tuple[Table | None, int]:
 
 
 def stored_constants(data: StoredTensor, named: Callable[[str], StoredTensor | None]) -> list[StoredTensor]:
+    return [each for each in _entries(data, named) if each]
+
+
+def _entries(data: StoredTensor, named: Callable[[str], StoredTensor | None]) -> list[StoredTensor | None]:
+    """The table of constants, which the graph's values refer to by position."""
     graph, constants = _graph_in(data)
-    if graph is None:
-        return []
     found = (
         named(key)
         if (key := entry.string(2))
         else raw_bytes(data.source, data.offset + constants + entry.scalar(0, "Q"), entry.scalar(1, "Q"))
-        for entry in graph.tables(_CONSTANTS_SLOT)
+        for entry in (graph.tables(_CONSTANTS_SLOT) if graph else ())
     )
-    return [each for each in found if each and each.byte_length and not each.flaw()]
+    return [each if each and each.byte_length and not each.flaw() else None for each in found]
+
+
+def described_constants(
+    data: StoredTensor, named: Callable[[str], StoredTensor | None]
+) -> list[Constant] | None:
+    """Each weight with its dtype and sizes, in the order of use. `None` if the data has another format."""
+    graph, _ = _graph_in(data)
+    if graph is None:
+        return None
+    entries, found = dict(enumerate(_entries(data, named))), []
+    for holder in graph.tables(_VALUES_SLOT):
+        value, scales = holder.required(1, "a value"), None
+        if holder.scalar(0, "B") == _QUANTIZED_VALUE:
+            value, scales = value.required(0, "a value"), _scales_of(value, entries)
+        if stored := entries.get(value.scalar(3, "I")):
+            dtype = _DTYPES.get(value.scalar(0, "H"), "unknown")
+            unpack = _unpacked_bytes if dtype == "int4" else bytes
+            found.append(Constant(stored, dtype, value.dimensions(2, "I"), scales, unpack))
+    return found
+
+
+def _scales_of(quantized: Table, entries: Mapping[int, StoredTensor | None]) -> Constant | None:
+    kind, parameters = quantized.scalar(1, "B"), quantized.table(2)
+    if kind not in _STORED_SCALES or parameters is None:
+        return None
+    slot, dtype = _STORED_SCALES[kind]
+    stored = entries.get(parameters.scalar(slot, "I"))
+    return Constant(stored, dtype, (parameters.scalar(slot + 1, "I"),)) if stored else None
+
+
+def _unpacked_bytes(packed: bytes) -> bytes:
+    return bytes((half - 8) % 256 for byte in packed for half in (byte & 15, byte >> 4))
 
 
 def forms_of(graph: Graph, name: str) -> list[Form]:

@@ -6,13 +6,13 @@ from typing import Any
 
 import click
 
-from inspector.api.profile_comparison import comparison_view, tensor_rows
+from inspector.api.profile_comparison import compared_tensors, compared_times, comparison_view
 from inspector.api.session import Session
 from inspector.cli.options import loads_files
 from inspector.cli.output import HTML, deliver, output_options
+from inspector.findings import verdict_of
 from inspector.formats.discover import discover
 from inspector.profile.clock import UNITS
-from inspector.profile.comparison import compare
 from inspector.storage.output import write_whole
 from inspector.views.profile.rows import error_rows
 from inspector.views.profile.sections import profile_view
@@ -20,7 +20,7 @@ from inspector.views.profile.trace import trace_text
 
 _UNIT = click.Choice(UNITS)
 _NEED_A_BASELINE = ("align", "fail_above", "tensors", "against_source_unit", "against_clock_hz")
-_GATE_STATUS = {"slower": 1, "inconclusive": 2}
+_GATE_STATUS = {"slower": 1, "diverged": 1, "inconclusive": 2}
 
 
 class _WithBaselineFiles(click.Command):
@@ -68,7 +68,7 @@ class _WithBaselineFiles(click.Command):
     "--fail-above",
     type=click.FloatRange(0),
     metavar="PERCENT",
-    help="Exit with 1 if a run is this much slower, beyond noise.",
+    help="Exit with 1 if a run is this much slower beyond noise, or if --tensors finds changed outputs.",
 )
 @click.option("--tensors", is_flag=True, help="Also compare the tensors that both sides logged.")
 @click.option("--against-source-unit", type=_UNIT, help="The baseline's ticks, if they differ.")
@@ -102,11 +102,12 @@ def profile(session: Session, **given: Any) -> None:
         **options | (clock if any(clock.values()) else {})
     )
     threshold = 0.05 if given["fail_above"] is None else given["fail_above"] / 100
-    times = compare(analysis, baseline, given["align"] or "node", threshold)
-    tensors = tensor_rows(times) if given["tensors"] else None
+    times = compared_times(analysis, baseline, given["align"] or "node", threshold)
+    tensors = compared_tensors(times) if given["tensors"] else None
     deliver(comparison_view(times, view, lambda: tensors), given, given["top"])
     if given["by"] or errors:
         click.echo()
         deliver(view, {name: given[name] for name in ("no_tensors", "no_source")}, given["top"])
     if given["fail_above"] is not None:
-        raise SystemExit(_GATE_STATUS.get(times.verdict, 0))
+        verdicts = {times.verdict, verdict_of(tensors.findings if tensors else ())}
+        raise SystemExit(next((status for name, status in _GATE_STATUS.items() if name in verdicts), 0))

@@ -91,10 +91,18 @@ def runs_plot(reader: Reader, method: str | None) -> Plot:
     analysis, unit, factor = reader.analysis, reader.unit, reader.factor
     times = (analysis.timings.run_times(method) * factor).tolist()
     title = _titled("Every run", analysis, method)
-    return Plot(figures.runs_figure(times, unit), title=title, height=220, group="Timeline")
+    blocks = [analysis.timings.timeline.blocks[at] for at in analysis.timings.runs[method]]
+    # A note names a run by its number in its dump, where the warm-up counts too.
+    labels = [f"run {each.run}" for each in blocks]
+    is_one_dump = len({each.dump for each in blocks}) == 1
+    positions = [each.run or 0 for each in blocks] if is_one_dump else list(range(len(blocks)))
+    axis = "Run" if is_one_dump else "Runs of all dumps, one dump after another"
+    return Plot(
+        figures.runs_figure(positions, times, labels, axis, unit), title=title, height=220, group="Timeline"
+    )
 
 
-def _short(module: str) -> str:
+def short_module(module: str) -> str:
     """The last name in the path, with the one before it if it is only an index."""
     names = module.split(".")
     return ".".join(names[-2:] if names[-1].isdigit() else names[-1:])
@@ -119,7 +127,7 @@ def icicle_plot(reader: Reader, method: str | None) -> Plot:
         parent = None
         for key in path:
             is_module = len(key) == 1
-            label = (_short(key[0]) or method or "run") if is_module else key[1]
+            label = (short_module(key[0]) or method or "run") if is_module else key[1]
             new = {"index": len(parts), "parent": parent, "self": 0.0, "total": 0.0, "label": label}
             new |= {"kind": "module" if is_module else row["kind"], "module": key[0]}
             part = parts.setdefault(key, new)

@@ -219,6 +219,7 @@ def profile_document(analysis: Analysis, errors: Sequence[Row], audience: Audien
         "delegation": list(map(audience.row, delegation(analysis))),
         "backend_costs": list(map(audience.row, backend_costs(analysis))),
         "memory": arena_rows(analysis),
+        "sizes": list(map(audience.row, analysis.sizes.rows if analysis.sizes else ())),
         "allocators": allocator_rows(analysis.files.dumps),
         **({"errors": list(map(audience.row, errors))} if errors else {}),
     }

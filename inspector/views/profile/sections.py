@@ -1,24 +1,22 @@
-"""A profile, and a comparison of two, as sections. Each table is declared here, once."""
+"""A profile as sections. Each table is declared here, once."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from inspector.profile.analysis import Analysis, Row
 from inspector.profile.backend_costs import backend_costs
-from inspector.profile.comparison import FASTER, SLOWER, TimeComparison
 from inspector.profile.delegation import delegation, partitions
 from inspector.profile.events import LOADING
-from inspector.profile.memory import allocator_rows
+from inspector.profile.memory import allocator_rows, shape_text
 from inspector.profile.totals import totals
 from inspector.views.profile import plots
 from inspector.views.profile import rows as tables
 from inspector.views.profile.generation import generation_document, latency_plot, phase_figures
 from inspector.views.profile.rows import Reader
-from inspector.views.render.audience import Audience
+from inspector.views.profile.sizes import size_figure, size_sections
 from inspector.views.render.columns import (
     ACCUMULATED,
     BACKEND,
@@ -27,7 +25,6 @@ from inspector.views.render.columns import (
     MODULE,
     OPERATOR,
     OWN_ERROR,
-    RUN,
     SHARE,
     SOURCE,
     STATUS,
@@ -36,7 +33,7 @@ from inspector.views.render.terminal import byte_size, decimal
 from inspector.views.view import View
 from inspector.views.wording import counted
 from inspector_widgets.page import Page
-from inspector_widgets.sections import Column, KeyFigure, KeyFigures, Notes, Section, Table, Text, Tone
+from inspector_widgets.sections import Column, KeyFigure, KeyFigures, Notes, Section, Table, Text
 
 Sections = list[Section | Callable[[], Section]]
 _KIND_LABELS = {"kernel": "Portable kernels", "delegate": "Delegates", "framework": "Framework"}
@@ -53,6 +50,10 @@ _TOTALS = {
     "backend": BACKEND,
     "kind": Column("kind", "Kind"),
 }
+# A module with less than this share of its time outside its submodules only holds them.
+_OWN_SHARE = 0.01
+# These hold for nearly every profile of their backend, so only the browser shows them, beside the events.
+_ROUTINE = ("inferred_event_nodes", "traced_runs_left_out", "backend_ticks", "events_in_no_total")
 _NODES = Column("nodes", "Nodes", "integer")
 
 
@@ -67,14 +68,14 @@ def profile_view(analysis: Analysis, errors: Sequence[Row] = (), keys: Sequence[
     )
 
 
-def _times(reader: Reader, *keys: str, detail: bool = False) -> list[Column]:
+def time_columns(reader: Reader, *keys: str, detail: bool = False) -> list[Column]:
     return [
         Column(key, f"{_TIME_LABELS.get(key, key.capitalize())} ({reader.unit})", "number", detail=detail)
         for key in keys
     ]
 
 
-def _table(
+def linked_table(
     reader: Reader, title: str, columns: Sequence[Column], rows: Sequence[Row], **section: Any
 ) -> Table:
     if len({row.get("method") for row in rows} - {None}) > 1:
@@ -87,20 +88,28 @@ def _outline(reader: Reader, errors: Sequence[Row], keys: Sequence[str]) -> Page
     analysis = reader.analysis
     timed = [method for method in analysis.timings.runs if analysis.timings.run_times(method).any()]
     is_doubtful = analysis.selection.distorted or len(timed) < len(analysis.timings.runs)
+    sentence, notes = reader.audience.sentence, analysis.notes
     sections: Sections = [
         KeyFigures([*phase_figures(reader), *_key_figures(reader)]),
-        Notes(list(map(reader.audience.sentence, analysis.notes)), "warning" if is_doubtful else "plain"),
+        Notes(
+            [sentence(each) for each in notes if each.code not in _ROUTINE],
+            "warning" if is_doubtful else "plain",
+        ),
         *(partial(plots.icicle_plot, reader, method) for method in timed),
     ]
     usual = ["module", "source", "op"] if analysis.has_graph else ["op"]
     for key in dict.fromkeys([*keys, *usual]):
         if key != "source" or reader.audience.source:
-            columns = [_TOTALS[key], *_times(reader, "typical"), SHARE, *_times(reader, "mean", "p90")]
-            columns += _times(reader, "self") if key == "module" else []
+            columns = [
+                _TOTALS[key],
+                *time_columns(reader, "typical"),
+                SHARE,
+                *time_columns(reader, "mean", "p90"),
+            ]
+            columns += time_columns(reader, "self") if key == "module" else []
             title, detail = f"Time in a run by {key}", key not in (keys or ("module", "op"))
-            sections.append(
-                _table(reader, title, columns, totals(analysis, key), group="Modules", detail=detail)
-            )
+            shown = _without_containers(totals(analysis, key)) if key == "module" else totals(analysis, key)
+            sections.append(linked_table(reader, title, columns, shown, group="Modules", detail=detail))
     for method in timed:
         sections.append(partial(plots.timeline_plot, reader, method))
         sections += (
@@ -109,12 +118,15 @@ def _outline(reader: Reader, errors: Sequence[Row], keys: Sequence[str]) -> Page
     sections += [partial(latency_plot, reader)] if len(analysis.steps) > 2 else []
     sections += [partial(plots.distribution_plot, reader, method) for method in timed]
     sections += [*_backend_costs(reader), *_events(reader), *_delegation(reader), *_memory(reader)]
+    sections += size_sections(analysis.sizes, reader.audience, "File size") if analysis.sizes else []
+    routine = [sentence(each) for each in notes if each.code in _ROUTINE]
+    sections.append(Notes(routine, "plain", group="Events", detail=True))
     if errors:
         columns = [
             INSTRUCTION,
             OPERATOR,
             MODULE,
-            *_times(reader, "p50"),
+            *time_columns(reader, "p50"),
             SHARE,
             OWN_ERROR,
             ACCUMULATED,
@@ -124,13 +136,25 @@ def _outline(reader: Reader, errors: Sequence[Row], keys: Sequence[str]) -> Page
         rows: list[Row] = [row | {"status": "culprit" if row["culprit"] else None} for row in errors]
         rows.sort(key=lambda row: (not row["culprit"], -row["p50"]))
         sections.append(partial(plots.error_plot, reader, errors))
-        sections.append(_table(reader, "Time and error", columns, rows, group="Time and error"))
+        sections.append(linked_table(reader, "Time and error", columns, rows, group="Time and error"))
     medians = [
         f"{row['method'] or 'A run'} takes {decimal(row['p50'])} {reader.unit}"
         for row in reader.rows(tables.method_summaries(analysis))
     ]
     title = f"Profile of {reader.name(analysis)}" if reader.audience.source else "Profile"
     return Page(title, "; ".join(medians) or "No run was timed", sections=sections)
+
+
+def _without_containers(rows: Sequence[Row]) -> list[Row]:
+    """A module that only holds others would top the table, and say nothing of where its time goes."""
+    return [row for row in rows if row["self"] > _OWN_SHARE * row["mean"] or not row["mean"]]
+
+
+def clock_detail(analysis: Analysis) -> str:
+    """What the ticks were taken for, unless `capture` made the dumps, whose clock is known."""
+    clock = analysis.timings.clock
+    captured = analysis.files.captured
+    return "" if captured and captured.ran_on and clock.source_unit == "ns" else f"; {clock}"
 
 
 def _key_figures(reader: Reader) -> list[KeyFigure]:
@@ -140,8 +164,8 @@ def _key_figures(reader: Reader) -> list[KeyFigure]:
         KeyFigure(
             f"Median run{' of ' + row['method'] if row['method'] else ''}",
             f"{decimal(row['p50'])} {unit}",
-            f"{counted(row['count'], 'run')}{aside}, {decimal(row['min'])} to {decimal(row['max'])}; "
-            f"{analysis.timings.clock}",
+            f"{counted(row['count'], 'run')}{aside}, {decimal(row['min'])} to {decimal(row['max'])}"
+            + clock_detail(analysis),
             "warning" if row["method"] in analysis.selection.distorted else "plain",
         )
         for row in reader.rows(tables.method_summaries(analysis))
@@ -159,6 +183,8 @@ def _key_figures(reader: Reader) -> list[KeyFigure]:
     for plan in analysis.memory:
         peak = f"at most {byte_size(plan.peak)} in use, at instruction {plan.peak_instruction}"
         found.append(KeyFigure(f"Planned memory of {plan.method}", byte_size(plan.planned), peak))
+    if analysis.sizes:
+        found.append(size_figure(analysis.sizes))
     return found
 
 
@@ -174,19 +200,24 @@ def _events(reader: Reader) -> Sections:
         Column("pairing", "Tied by", detail=True),
     ]
     last.append(Column("metadata", "Metadata", "code", detail=True))
-    nested = [*first, *_times(reader, "typical"), SHARE, *_times(reader, "self")]
-    nested += [*_times(reader, "mean", "p50", "p90", "min", "max", detail=True), *last]
+    nested = [*first, *time_columns(reader, "typical"), SHARE, *time_columns(reader, "self")]
+    nested += [*time_columns(reader, "mean", "p50", "p90", "min", "max", detail=True), *last]
     apart = [*first, *(Column(key, key.capitalize(), "number") for key in ("mean", "min", "max"))]
     apart += [Column("unit", "Unit"), Column("timing", "What it is"), *last]
     meaning = "Typical (a median) and Self (a mean) leave out the time of the events inside this one."
     loading = [row for row in rows if row["kind"] == LOADING]
     foreign = [row for row in rows if row["self"] is None]
     return [
-        _table(reader, "Events of a run", nested, timed, caption=meaning, group="Events"),
-        _table(
-            reader, "Loading", [*first, *_times(reader, "self", "mean")], loading, group="Events", detail=True
+        linked_table(reader, "Events of a run", nested, timed, caption=meaning, group="Events"),
+        linked_table(
+            reader,
+            "Loading",
+            [*first, *time_columns(reader, "self", "mean")],
+            loading,
+            group="Events",
+            detail=True,
         ),
-        _table(reader, "Reported by backends, in no total", apart, foreign, group="Events"),
+        linked_table(reader, "Reported by backends, in no total", apart, foreign, group="Events"),
     ]
 
 
@@ -208,9 +239,9 @@ def _delegation(reader: Reader) -> Sections:
         row | {"nodes": len(row["aten_nodes"]) or None} for row in partitions(reader.analysis)
     ]
     operators = [row | {"fallback": "yes" if row["fallback"] else ""} for row in delegation(reader.analysis)]
-    times = [*_times(reader, "typical"), SHARE, *_times(reader, "mean")]
+    times = [*time_columns(reader, "typical"), SHARE, *time_columns(reader, "mean")]
     return [
-        _table(
+        linked_table(
             reader,
             "What runs where",
             [
@@ -226,10 +257,10 @@ def _delegation(reader: Reader) -> Sections:
             caption="A delegated operator has a time only where the backend's events name it.",
             group="Delegation",
         ),
-        _table(
+        linked_table(
             reader,
             "Partitions",
-            [INSTRUCTION, BACKEND, MODULE, _NODES, *times, *_times(reader, "unexplained")],
+            [INSTRUCTION, BACKEND, MODULE, _NODES, *times, *time_columns(reader, "unexplained")],
             sorted(calls, key=lambda row: -row["typical"]),
             caption="Unexplained is the part of the call that the backend's own events do not cover.",
             group="Delegation",
@@ -237,12 +268,25 @@ def _delegation(reader: Reader) -> Sections:
     ]
 
 
+def _at_the_peak(reader: Reader) -> Table:
+    live = sorted(
+        (row for row in tables.memory_rows(reader.analysis) if row["at_peak"]), key=lambda r: -r["bytes"]
+    )
+    columns = [Column("name", "Tensor of", "code"), MODULE, Column("bytes", "Size", "bytes", bar=True)]
+    columns += [Column("dtype", "Type", "code"), Column("sizes", "Shape", "code"), SOURCE]
+    rows = [row | {"sizes": shape_text(row["sizes"])} for row in live]
+    caption = "A dynamic size counts at its upper bound."
+    return linked_table(
+        reader, "Tensors at the peak of planned memory", columns, rows, caption=caption, group="Memory"
+    )
+
+
 def _memory(reader: Reader) -> Sections:
     analysis = reader.analysis
 
     def planned_tensors() -> Table:
         rows = [
-            row | {"at_peak": "yes" if row["at_peak"] else "", "sizes": "×".join(map(str, row["sizes"]))}
+            row | {"at_peak": "yes" if row["at_peak"] else "", "sizes": shape_text(row["sizes"])}
             for row in sorted(
                 tables.memory_rows(analysis), key=lambda row: (not row["at_peak"], -row["bytes"])
             )
@@ -251,7 +295,7 @@ def _memory(reader: Reader) -> Sections:
         columns += [Column("at_peak", "At the peak"), Column("role", "Role"), Column("dtype", "Type", "code")]
         columns.append(Column("sizes", "Shape", "code"))
         columns += [Column(key, key.capitalize(), "integer") for key in ("first", "last", "arena", "offset")]
-        return _table(reader, "Planned tensors", columns, rows, group="Memory")
+        return linked_table(reader, "Planned tensors", columns, rows, group="Memory")
 
     allocators = [Column("allocator", "Allocator", "code"), Column("block", "During")]
     allocators += [
@@ -266,67 +310,7 @@ def _memory(reader: Reader) -> Sections:
             detail=True,
         ),
         *(partial(plots.memory_plot, reader, plan) for plan in analysis.memory if plan.lifetimes),
+        _at_the_peak(reader),
         planned_tensors,
-        _table(reader, "Allocators", allocators, allocator_rows(analysis.files.dumps), group="Memory"),
+        linked_table(reader, "Allocators", allocators, allocator_rows(analysis.files.dumps), group="Memory"),
     ]
-
-
-def comparison_outline(comparison: TimeComparison, tensors: Sequence[Row] | None, audience: Audience) -> Page:
-    reader = Reader(comparison.current, audience)
-    tones: dict[str, Tone] = {SLOWER: "bad", FASTER: "good"}
-    figures = [
-        KeyFigure(
-            row["method"] or "A run",
-            f"{tables.change_text(row)}, {row['verdict']}",
-            " against ".join(tables.spread_text(row, side) for side in ("", "baseline_")),
-            tones.get(row["verdict"], "plain") if comparison.comparable else "warning",
-        )
-        for row in reader.rows(comparison.methods)
-    ]
-    rows = [
-        row | {f"{side}spread": row[f"{side}p75"] - row[f"{side}p25"] for side in ("baseline_", "")}
-        for row in comparison.rows
-    ]
-    columns = [
-        Column("name", comparison.by.capitalize(), "code"),
-        *([MODULE] if comparison.by == "node" else []),
-    ]
-    columns += [Column("verdict", "Verdict"), *_times(reader, "baseline_p50", "p50", "change")]
-    columns += [
-        Column("ratio", "Ratio", "number"),
-        *_times(reader, "baseline_spread", "spread"),
-        replace(SOURCE, detail=True),
-    ]
-    sections: Sections = [
-        KeyFigures(figures),
-        Notes(list(map(audience.sentence, comparison.notes))),
-        partial(plots.comparison_plot, reader, comparison),
-        _table(
-            reader,
-            "Parts, the largest change first",
-            columns,
-            rows,
-            caption="Spread is the width of the middle half.",
-        ),
-    ]
-    if tensors is not None:
-        differing = sorted((row for row in tensors if row["max_abs"] != 0), key=lambda row: -row["rel_l2"])
-        columns = [
-            INSTRUCTION,
-            Column("name", "Tensor", "code"),
-            MODULE,
-            RUN,
-            Column("rel_l2", "Relative L2", "error"),
-        ]
-        columns += [Column("max_abs", "Largest", "error"), Column("sqnr_db", "SQNR (dB)", "decibels"), SOURCE]
-        sections.append(
-            Text(
-                [f"Both sides logged {counted(len(tensors), 'tensor')}, of which {len(differing):,} differ."]
-            )
-        )
-        sections.append(_table(reader, "Tensors against the baseline's", columns, differing))
-    names = [reader.name(side, folders=True) for side in (comparison.current, comparison.baseline)]
-    summary = f"{names[0]} against the baseline {names[1]}" if audience.source else "against the baseline"
-    return Page(
-        "Comparison", f"{summary} ({comparison.current.timings.clock})", comparison.verdict, sections=sections
-    )
