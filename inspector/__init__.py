@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from inspector.api.stages import Stages
     from inspector.api.sweep import Sweep, sweep
     from inspector.api.tokens import Tokens
+    from inspector.api.tune import Tuning, tune
     from inspector.api.verify import verify
     from inspector.errors import InspectorError
     from inspector.lowering.keep_off import keep_off
@@ -40,6 +41,7 @@ __all__ = [
     "Stages",
     "Sweep",
     "Tokens",
+    "Tuning",
     "bundle",
     "capture",
     "check",
@@ -50,6 +52,7 @@ __all__ = [
     "quantization_cost",
     "sweep",
     "testing",
+    "tune",
     "verify",
 ]
 
@@ -76,6 +79,8 @@ _MODULES = {
     "Minimized": "api.minimize",
     "compare": "api.change",
     "Change": "api.change",
+    "tune": "api.tune",
+    "Tuning": "api.tune",
     "keep_off": "lowering.keep_off",
     "InspectorError": "errors",
 }

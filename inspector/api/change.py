@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class Change(ResultWithJson[BuildChange]):
+class BuildComparison(ResultWithJson[BuildChange]):
     """What `inspector.compare` returns."""
 
     @property
@@ -56,6 +56,9 @@ class Change(ResultWithJson[BuildChange]):
     def to_markdown(self, *, tensors: bool = True, source: bool = True) -> str:
         """The summary for a pull request, on request without tensor values or source paths."""
         return markdown_text(self._view.outline(self._view.audience("file", values=tensors, source=source)))
+
+
+Change = BuildComparison
 
 
 def compare(

@@ -17,7 +17,7 @@ from inspector.views.render.text import printable
 # Each is the click command of that name, in the module of that name.
 _COMMANDS = (
     *("check", "explain", "demo", "info", "nodes", "diff", "tokens", "profile", "quantization", "stages"),
-    *("compare", "capture", "bundle", "verify", "sweep", "minimize", "device", "notebook"),
+    *("compare", "tune", "capture", "bundle", "verify", "sweep", "minimize", "device", "notebook"),
 )
 _UNUSABLE_INPUT, _INTERRUPTED = 2, 130
 
