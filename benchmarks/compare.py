@@ -183,8 +183,11 @@ def sizes(*paths):
     model = nn.Sequential(*(nn.Linear(2048, 2048) for _ in range(60))).eval()
     exported = torch.export.export(model, (torch.ones(1, 2048),))
     script = (
-        "import inspector, sys; sizes = inspector.load(sys.argv[1]).sizes;"
-        "print(sizes.bytes.sum(), 'bytes; torch imported:', 'torch' in sys.modules)"
+        "import sys, time, pandas; from inspector import load; imported = time.process_time();"
+        "total = load(sys.argv[1]).sizes.bytes.sum();"
+        "print(f'{total} bytes; CPU: {imported:.2f} s to import,',"
+        "f'{time.process_time() - imported:.2f} s to count;',"
+        "'torch imported:', 'torch' in sys.modules)"
     )
     with tempfile.NamedTemporaryFile(suffix=".pte") as file:
         to_edge_transform_and_lower(
