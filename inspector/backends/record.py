@@ -9,9 +9,10 @@ from importlib.util import find_spec
 from typing import Any
 
 from inspector.errors import InspectorError
+from inspector.findings import Finding
 from inspector.formats.source import Source
 from inspector.formats.tensors.stored import StoredTensor
-from inspector.ir.graph import Graph, Node
+from inspector.ir.graph import ExportedGraph, Graph, Node
 
 # The rounding error of each type that a backend may compute in, beyond what the tensor's own dtype makes.
 PRECISIONS = {"float32": 0.0, "float16": 2.0**-10, "bfloat16": 2.0**-7}
@@ -161,6 +162,9 @@ class Backend:
     estimates_in: Callable[[Sequence[Source], Partitions], Iterable[Estimate]] = lambda *_: ()
     # From the names of a call's events, in order, and the partition's nodes: the nodes, by event index.
     infer_nodes: Callable[[Sequence[str], Sequence[Node]], Mapping[int, InferredNodes]] = lambda *_: {}
+
+    # Why its partitioner leaves a node of the last graph alone, where we know its rules.
+    refusal: Callable[[ExportedGraph, Node], Finding | None] | None = None
 
     # The CMake target that an app links to run it.
     library: str | None = None

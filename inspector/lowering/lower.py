@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import copy
 import io
+import json
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -20,15 +21,17 @@ from torch.utils import _pytree as pytree
 from inspector.backends import backend_named, backend_of
 from inspector.backends.portable import PORTABLE
 from inspector.backends.record import Backend, EdgeOptions
+from inspector.backends.reporters import has_reporter, reporting_to
 from inspector.errors import InspectorError
 from inspector.findings import Finding
+from inspector.formats.compiler_reports import FALLBACK_REASONS
 from inspector.formats.etrecord import CAPTURED_ATEN, TRANSFORMED
 from inspector.inputs.calls import Arguments
 from inspector.inputs.values import flat_leaves
 from inspector.lowering.branch_constants import lift_branch_constants
 from inspector.lowering.edge_failures import lowering_blockers, unrecordable_floats
 from inspector.lowering.explained import diagnosable
-from inspector.lowering.fallback_reasons import fallback_report, refusals
+from inspector.lowering.rebuild import root_name
 from inspector.lowering.repairs import needed_import, register_quantized_kernels
 
 FLOAT_GRAPH = "float"
@@ -107,10 +110,11 @@ class Lowering:
                 )
                 return result.to_executorch() if hasattr(result, "to_executorch") else result
             partitioners = self.partitioners(self.partitioner)
-            with refusals() as reasons:
-                edge = self._edge(programs, partitioners, record)
+            reasons: dict[str, str] = {}
+            edge = self._edge(programs, _noting_refusals(partitioners, programs, reasons), record)
             if reports is not None:
-                reports.update(fallback_report(reasons, edge))
+                if reasons:
+                    reports["fallbacks.json"] = json.dumps({FALLBACK_REASONS: reasons}, indent=1).encode()
                 for each in pytree.tree_leaves(partitioners):
                     reports.update(_backend_behind(each).reports_of(each))
             return edge.to_executorch(self.backend_config or sharing_config(programs))
@@ -186,6 +190,22 @@ class Lowering:
             given, spec = copy.copy(given), given.delegation_spec
             given.delegation_spec = type(spec)(spec.backend_id, [*spec.compile_specs, *self.compile_specs])
         return [given]
+
+
+def _noting_refusals(partitioners: Any, methods: Iterable[str], reasons: dict[str, str]) -> Any:
+    """`reasons` receives the first that is given for each node, as `method/oldest name`."""
+    if not any(map(has_reporter, pytree.tree_leaves(partitioners))):
+        return partitioners
+
+    def note(method: str, node: Any, reason: str) -> None:
+        if node.op == "call_function":
+            reasons.setdefault(f"{method}/{root_name(node)}", reason)
+
+    by_method = partitioners if isinstance(partitioners, Mapping) else dict.fromkeys(methods, partitioners)
+    return {
+        method: [reporting_to(partial(note, method), each) for each in own]
+        for method, own in by_method.items()
+    }
 
 
 def _backend_behind(partitioner: Any) -> Backend:

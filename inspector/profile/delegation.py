@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 
 from inspector.backends.portable import PORTABLE
-from inspector.formats.compiler_reports import fallback_reasons
 from inspector.formats.etdump import KERNEL_PREFIX, is_kernel_event
-from inspector.ir.origin import oldest_name
 from inspector.mapping.steps import DELEGATE_CALL
 from inspector.profile.analysis import Analysis, Row
 from inspector.profile.events import KERNEL
 from inspector.profile.places import MethodMap
+from inspector.profile.refusals import refusals
 from inspector.profile.totals import instruction_times, placed_events, sum_by_run, typical_by
+from inspector.views.wording import Wording
 
 DELEGATION_COLUMNS = (
     "method",
@@ -96,13 +96,11 @@ def delegation(analysis: Analysis) -> list[Row]:
 
 
 def _reasons_by_operator(analysis: Analysis, method: str | None) -> dict[Key, dict[str, None]]:
-    """Why the partitioner left nodes to the CPU, where it said so."""
-    known, found = analysis.maps.get(method or "", MethodMap()), defaultdict[Key, dict[str, None]](dict)
-    reasons = fallback_reasons(analysis.files.reports)
-    for instruction, info in known.instructions.items() if reasons else ():
-        for name in map(oldest_name, info.nodes if info.backend == PORTABLE else ()):
-            if name in reasons:
-                found[PORTABLE, known.places[instruction].op][reasons[name]] = None
+    found = defaultdict[Key, dict[str, None]](dict)
+    for each in refusals(analysis):
+        if each.method == method:
+            op = analysis.maps[each.method].places[each.instruction].op
+            found[PORTABLE, op][Wording().clause(each.reason)] = None
     return found
 
 

@@ -7,6 +7,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from inspector.backends import backend_of
 from inspector.backends.record import Backend
@@ -43,7 +44,7 @@ _log = logging.getLogger(__name__)
 LEAST_TIME_GAIN, _LEAST_BYTES_GAIN = 0.03, 0.01
 # The share of the budget that one timing may take: where it decides, and where it only fills the table.
 _DECIDING_SHARE, _REPORTING_SHARE = 1 / 30, 1 / 200
-_LONGEST_TIMING_SECONDS = 60.0
+_LONGEST_TIMING_SECONDS, _ENOUGH_PAIRS = 90.0, 24
 # A quantized model's SQNR moves by this much when rounding flips a few values.
 _SQNR_NOISE_DB = 0.5
 _TIME_STATUS = {timing.BETTER: KEPT, timing.SAME: NO_GAIN, timing.WORSE: WORSE, timing.UNKNOWN: UNDECIDED}
@@ -275,7 +276,7 @@ class TuningSearch:
         results = candidate.results(self.references)
         flaw = self.inaccuracy(self.references, results)
         decides = self.wish.goal == TIME and flaw is None
-        timed = self.timed(candidate, self.best.candidate, _DECIDING_SHARE if decides else _REPORTING_SHARE)
+        timed = self.timed(candidate, self.best.candidate, decides=decides)
         speedup = best.speedup / timed.ratio if best.speedup and timed.ratio else None
         row = replace(row, speedup=speedup, sqnr_db=self.sqnr_db(self.references, results))
         if flaw:
@@ -295,10 +296,23 @@ class TuningSearch:
             return 1 / row.speedup if row.speedup else math.inf
         return (row.bytes if self.wish.goal == SIZE else row.planned_bytes) or 0
 
-    def timed(self, new: Contender, old: Contender, share: float = _DECIDING_SHARE) -> timing.Timing:
-        seconds = min(share * self.wish.seconds, _LONGEST_TIMING_SECONDS)
+    def timed(self, new: Contender, old: Contender, *, decides: bool) -> timing.Timing:
+        """A timing that decides goes on past its share of the budget while it looks like a gain."""
         runs, threads = self.references[0].runs, self.wish.threads
-        return timing.compare_times(new.session, old.session, runs, LEAST_TIME_GAIN, seconds, threads=threads)
+        compare = partial(
+            timing.compare_times, new.session, old.session, runs, LEAST_TIME_GAIN, threads=threads
+        )
+        share = _DECIDING_SHARE if decides else _REPORTING_SHARE
+        timed = compare(min(share * self.wish.seconds, _LONGEST_TIMING_SECONDS))
+        is_promising = timed.status == timing.UNKNOWN and (timed.ratio or 1) < 1 - LEAST_TIME_GAIN
+        if (
+            decides
+            and timed.pairs < _ENOUGH_PAIRS
+            and (is_promising or (timed.pairs and timed.interval is None))
+        ):
+            seconds = _ENOUGH_PAIRS * timed.seconds_spent / timed.pairs
+            return compare(min(seconds, _LONGEST_TIMING_SECONDS))
+        return timed
 
     @staticmethod
     def sqnr_db(references: Sequence[Reference], results: Sequence[Results]) -> float:

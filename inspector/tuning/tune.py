@@ -166,7 +166,7 @@ def _confirmed(search: TuningSearch, unseen: Sequence[Reference]) -> tuple[Candi
         if flaw:
             rejected = INACCURATE, remark("on_unseen_samples", reason=flaw)
         else:
-            timed = search.timed(winner.candidate, original.candidate)
+            timed = search.timed(winner.candidate, original.candidate, decides=search.wish.goal == TIME)
             is_slower = search.wish.goal == TIME and (timed.ratio or 0) >= 1 and not search.is_original_off
             if not is_slower:
                 search.findings += _imprecision(timed)

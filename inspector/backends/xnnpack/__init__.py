@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from inspector.backends.record import Backend, InnerEvent, Kernel, Numerics, Reading, plain_reading
-from inspector.backends.xnnpack import constants, events, lowering, recipes
+from inspector.backends.xnnpack import constants, events, lowering, recipes, refusals
 from inspector.ir.graph import Graph, Node
 
 
@@ -28,6 +28,7 @@ BACKEND = Backend(
     read_event=lambda event: Reading("end to end", None) if _recognizes(event) else plain_reading(event),
     operator_of=lambda name: events.operator_of(name) or name,
     infer_nodes=events.infer_nodes,
+    refusal=refusals.refusal,
     name="xnnpack",
     runs_on_desktop=True,
     partitioners=lowering.partitioners,
