@@ -58,9 +58,13 @@ class QuantizationPlan(ResultWithJson[MixedPlan]):
     def apply(self, quantizer_or_config: Any) -> Any:
         """A quantizer or config that follows the plan, from the one that the model was quantized with.
 
-        A PT2E quantizer gives one for `prepare_pt2e` or `capture`. A torchao config gives a `FqnToConfig`,
-        for `quantize_(model, config, filter_fn=None)`. What you pass is not changed.
+        A PT2E quantizer, or a name that `capture` takes such as "int8", gives a quantizer for `prepare_pt2e`
+        or `capture`. A torchao config gives a `FqnToConfig`, for `quantize_(model, config, filter_fn=None)`.
+        What you pass is not changed.
         """
+        from inspector.lowering.quantize import resolved
         from inspector.quantization.plan.apply import following
 
-        return following(self._view.subject.assignments, quantizer_or_config)
+        is_name = isinstance(quantizer_or_config, str)
+        given = resolved(quantizer_or_config, None).make() if is_name else quantizer_or_config
+        return following(self._view.subject.assignments, given)

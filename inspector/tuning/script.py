@@ -107,6 +107,7 @@ def script_files(workshop: Workshop, changes: Changes, options: Mapping[str, Any
     )
     text = template.render(
         changes=changes,
+        methods=list(workshop.float_programs),
         steps=steps,
         needed=needed,
         passed=passed,
@@ -127,7 +128,7 @@ def script_files(workshop: Workshop, changes: Changes, options: Mapping[str, Any
 
 
 def _partitioner(workshop: Workshop, changes: Changes, sources: _Sources) -> str | None:
-    """The expression for it. A backend that needs more than its partitioner is left to the caller."""
+    """The expression for it. Only a backend that has recipes has functions that are written to be copied."""
     given = workshop.lowering.partitioner
     if chosen := next((each for each in changes if each.step is ChangeStep.PARTITIONER), None):
         return sources.call(chosen)
@@ -135,6 +136,6 @@ def _partitioner(workshop: Workshop, changes: Changes, sources: _Sources) -> str
         backend = backend_named(given)
         if not backend.partitioners(given.lower()):
             return None
-        if not backend.requires and backend.lowering is None:
+        if backend.recipes:
             return f"{sources.add(backend.partitioners)}({given.lower()!r})"
     return None if given is None else "partitioner"

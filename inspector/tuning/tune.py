@@ -23,7 +23,6 @@ from inspector.formats.source import Source
 from inspector.inputs.calls import Call
 from inspector.lowering.calls import calls_of, converted
 from inspector.lowering.explained import explained
-from inspector.lowering.lower import Artifact
 from inspector.lowering.prepare import prepare, split_options
 from inspector.lowering.quiet import quietly
 from inspector.progress import progress_counter
@@ -119,12 +118,11 @@ def _references(workshop: Workshop, samples: Sequence[Call]) -> list[Reference]:
 def _concluded(search: TuningSearch, unseen: Sequence[Reference], options: Mapping[str, Any]) -> TuningResult:
     best, seconds = _confirmed(search, unseen)
     findings, candidate = [*search.findings, *_remarks(search, best, unseen)], search.best.candidate
-    contents: dict[str, Artifact] = {**candidate.data}
-    contents |= script_files(search.workshop, candidate.changes, options)
     added = [each for each in candidate.changes if each not in search.workshop.own]
 
     def save(out: Path) -> None:
-        _folder(out).write({PROGRAM: candidate.program, **contents}, _FORMAT)
+        script = script_files(search.workshop, candidate.changes, options)
+        _folder(out).write({PROGRAM: candidate.program, **candidate.data, **script}, _FORMAT)
 
     return TuningResult(
         search.wish.goal,

@@ -69,7 +69,7 @@ def _outline(plan: MixedPlan, method: str | None, audience: Audience) -> Page:
     checked = f"Searched on {counted(plan.search_samples, 'sample')}, and measured on {plan.check_samples}."
     sections: Sections = [
         KeyFigures(_key_figures(plan, plan.before, after, label)),
-        Text([checked]),
+        Text([checked, audience.sentence(remark("other_recipes"))]),
         Notes([audience.sentence(each) for each in plan.notes]),
         partial(
             frontier_plot, document["frontier"], "sqnr_db", "SQNR (dB)", plan.target.sqnr_db, bool(label)
@@ -99,7 +99,8 @@ def _key_figures(
     figures = [KeyFigure("Output", f"{after.sqnr_db:.1f} dB", f"from {before.sqnr_db:.1f} dB")]
     if label:
         figures.append(KeyFigure(label, f"{after.metric:.4g}", f"from {before.metric:.4g}"))
-    size = KeyFigure(
-        "Extra size", byte_size(after.extra_bytes), f"on {byte_size(plan.weight_bytes)} of weights"
-    )
-    return [*figures, size, KeyFigure("Layers raised", f"{after.layers} of {len(plan.assignments)}")]
+    weights = f"on {byte_size(plan.weight_bytes)} of quantized weights; the file has float ones too"
+    size = KeyFigure("Extra size", byte_size(after.extra_bytes), weights)
+    counts = f"{after.layers} of {len(plan.assignments)}"
+    detail = "a view or a pooling is ranked too, but follows the layer before it"
+    return [*figures, size, KeyFigure("Layers raised", counts, detail)]

@@ -71,7 +71,8 @@ def _outline(cost: Cost, audience: Audience) -> Page:
                 row["layer"],
                 row["op"],
                 row["source"],
-                f"alone {layer.output_sqnr_db:.1f} dB, {layer.share:.0%} of the noise",
+                f"output at {layer.output_sqnr_db:.1f} dB with only this layer quantized",
+                f"{layer.share:.0%} of the noise",
             ],
             [row["advice"] or f"The cause: {layer.cause}."],
             link=link,
@@ -84,7 +85,13 @@ def _outline(cost: Cost, audience: Audience) -> Page:
     caption = "Output: the model's output when this tensor alone is rounded."
     sections: Sections = [
         Entries(advice, title="What would help"),
-        Text([f"Inputs: {document['inputs']}.", *([audience.sentence(guessed)] if estimates else [])]),
+        Text(
+            [
+                f"Inputs: {document['inputs']}.",
+                *([audience.sentence(guessed)] if estimates else []),
+                audience.sentence(remark("other_recipes")),
+            ]
+        ),
         Notes(document["notes"]),
         partial(cost_plot, rows, links),
         partial(sqnr_plot, rows, links),
@@ -93,6 +100,8 @@ def _outline(cost: Cost, audience: Audience) -> Page:
             _marked(rows),
             links,
             title="Layers, the costliest first",
+            caption="Output: the model's output when only this layer is quantized, with all its tensors. "
+            "Own: the layer's result then. Accum.: its result in the whole quantized model.",
             group="Layers",
         ),
         Table(

@@ -80,8 +80,10 @@ def test_what_cannot_be_planned_is_refused_with_the_remedy():
         with pytest.raises(inspector.InspectorError, match=message):
             cost.plan(**target)
     plan, x = cost.plan(sqnr_db=35), (torch.ones(1, 2),)
-    with pytest.raises(inspector.InspectorError, match="cannot be applied to a str"):
-        plan.apply("int8")
+    with pytest.raises(inspector.InspectorError, match="cannot be applied to a float"):
+        plan.apply(0.5)
+    with pytest.raises(inspector.InspectorError, match="no quantizer named 'int3'"):
+        plan.apply("int3")
     with pytest.raises(inspector.InspectorError, match="no such layer"):
         converted(torch.export.export(nn.Linear(2, 2), x).module(), plan.apply(static_quantizer()), [x])
 
@@ -226,3 +228,17 @@ def test_without_a_gradient_every_layer_is_measured(monkeypatch):
     quantize_(quantized := copy.deepcopy(model), CONFIG)
     table = inspector.quantization_cost(model, quantized, torch.randn(4, 64), exact=False).table
     assert not table.estimated.any() and table.share.min() > 0
+
+
+def test_a_plan_applies_to_the_name_that_capture_quantized_with():
+    torch.manual_seed(0)
+    model, x = nn.Sequential(nn.Linear(8, 8), nn.Tanh(), nn.Linear(8, 8)).eval(), (torch.randn(16, 8),)
+
+    def cost_with(quantizer):
+        return inspector.capture(
+            model, x, partitioner="xnnpack", quantizer=quantizer, run=False
+        ).quantization()
+
+    cost = cost_with("int8")
+    plan = cost.plan(sqnr_db=cost.sqnr_db + 1)
+    assert len(plan.keep) == 1 and cost_with(plan.apply("int8")).sqnr_db >= cost.sqnr_db + 1

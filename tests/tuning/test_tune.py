@@ -1,6 +1,7 @@
 """The search, on the real runtime. Wins are judged by size or memory wherever timing is not the subject."""
 
 import json
+import runpy
 import subprocess
 import sys
 
@@ -19,7 +20,8 @@ from inspector.formats.captured_runs import CapturedRun
 from inspector.tuning import search
 from inspector.tuning.change import Change, ChangeStep
 from inspector.tuning.graphs import aten, calls, redirect
-from inspector.tuning.rewrites import attention
+from inspector.tuning.rewrites import attention, constants
+from tests.support.planning import static_quantizer
 
 
 class Attention(nn.Module):
@@ -242,3 +244,49 @@ def test_the_command_saves_the_program_and_its_json(only, tmp_path):
     assert done.exit_code == 0 and "attention without its guard" in done.output
     assert document["changes"] == ["attention without its guard"] and document["format_version"] == 1
     assert {"model.pte", "export.py"} <= {each.name for each in (tmp_path / "out").iterdir()}
+
+
+class Memory(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("keys", torch.zeros(1, 2, 64, 8))
+
+    def write(self, x):
+        self.keys.copy_(x)
+        return x.sum()
+
+    def read(self, x):
+        return F.scaled_dot_product_attention(x, self.keys.tanh(), self.keys)
+
+
+def test_methods_still_share_their_state(only, tmp_path):
+    only(constants.REWRITE, attention.REWRITE)
+    runs = [
+        ("write", tokens(0, 64)),
+        ("read", tokens(1, 64)),
+        ("write", tokens(2, 64)),
+        ("read", tokens(3, 64)),
+    ]
+    tuning = tune(Memory(), runs, partitioner="xnnpack", goal="memory", seconds=200)
+    assert statuses(tuning) == {"your program": "original", "attention without its guard": "kept"}
+    assert tuning.sqnr_db > 100
+    with pytest.raises(TypeError, match="write, read"):
+        runpy.run_path(tuning.save(tmp_path) / "export.py")["export"](Memory())
+
+
+def test_the_user_s_own_lowering_and_quantizer_stay(only, tmp_path):
+    from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+    from executorch.exir import to_edge_transform_and_lower
+
+    def lower(program):
+        return to_edge_transform_and_lower(
+            program, partitioner=[XnnpackPartitioner()], generate_etrecord=True
+        )
+
+    only(attention.REWRITE)
+    model, quantizer = seeded(Attention), static_quantizer()
+    tuning = tune(model, tokens(0), lower=lower, quantizer=quantizer, goal="memory", seconds=200)
+    assert tuning.changes == ["attention without its guard"] and 20 < tuning.sqnr_db < 80
+    export = runpy.run_path(tuning.save(tmp_path) / "export.py")["export"]
+    again = export(model, tokens(0), lower=lower, quantizer=quantizer).buffer
+    assert torch.equal(outputs_of(again, tokens(1))[0], outputs_of(tmp_path / "model.pte", tokens(1))[0])

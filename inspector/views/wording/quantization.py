@@ -37,6 +37,8 @@ TEMPLATES = {
     "layer in float",
     "target_over_budget": "The target of {target} cannot be reached within {budget:,.0f} extra bytes. The "
     "nearest is {nearest}",
+    "other_recipes": "Another recipe may lose less for the same size. {etinspect tune --sqnr-db N|"
+    "inspector.tune(..., sqnr_db=N)} tries several, and measures each",
     "in_decibels": "{value:.1f} dB",
     "in_metric": "{value:.4g}",
 }
