@@ -16,9 +16,9 @@ from inspector.ir.origin import oldest_name
 from inspector.mapping.instructions import InstructionInfo
 from inspector.mapping.method import Method
 from inspector.profile.analysis import Analysis, Row
+from inspector.profile.events import KERNEL
 from inspector.profile.totals import typical_by
 
-REFUSAL_COLUMNS = ("method", "source", "module", "ops", "nodes", "splits", "typical", "share", "finding")
 # Lines that take less of a run than this are not worth a search.
 _WORTH_TUNING = 0.1
 
@@ -100,7 +100,9 @@ def _instruction_times(analysis: Analysis, method: str) -> Mapping[int | None, f
     if method not in analysis.timings.runs:
         return {}
     events = (analysis.timings.events[index] for index in analysis.timings.events_of(method))
-    return typical_by(analysis, method, [each.instruction for each in events])
+    return typical_by(
+        analysis, method, [each.instruction if each.kind == KERNEL else None for each in events]
+    )
 
 
 def _of_method(

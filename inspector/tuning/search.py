@@ -296,7 +296,7 @@ class TuningSearch:
             return 1 / row.speedup if row.speedup else math.inf
         return (row.bytes if self.wish.goal == SIZE else row.planned_bytes) or 0
 
-    def timed(self, new: Contender, old: Contender, *, decides: bool) -> timing.Timing:
+    def timed(self, new: Contender, old: Contender, *, decides: bool) -> timing.PairedTiming:
         """A timing that decides goes on past its share of the budget while it looks like a gain."""
         runs, threads = self.references[0].runs, self.wish.threads
         compare = partial(

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from numbers import Real
@@ -14,7 +15,7 @@ from typing import Any
 from inspector.capturing.capture import run_and_write
 from inspector.capturing.folder import PROGRAM, scratch_folder, write_for_device
 from inspector.comparison import timing
-from inspector.device.errors import RunError
+from inspector.device.errors import DeviceError, RunError
 from inspector.device.interface import Device
 from inspector.errors import InspectorError
 from inspector.findings import Finding, Quoted, ranked, remark, warning
@@ -80,15 +81,25 @@ def tuned(
         try:
             with explained("Lowering"):
                 search.begin()
-            try:
+            with _keeping_the_best(search, "tuning_interrupted"):
                 search.explore()
-            except KeyboardInterrupt:
-                # The device may have been stopped in the middle of a run.
-                device.release()
-                search.findings.append(warning("tuning_interrupted"))
             return _concluded(search, _references(workshop, unseen), options)
         finally:
             device.release()
+
+
+@contextmanager
+def _keeping_the_best(search: TuningSearch, code: str) -> Iterator[None]:
+    """Neither Ctrl-C nor a device that drops out may lose what the search has found."""
+    try:
+        with explained("Tuning"):
+            yield
+    except (KeyboardInterrupt, DeviceError) as error:
+        # The device may have been stopped in the middle of a run.
+        search.device.release()
+        search.findings.append(warning(code))
+        if isinstance(error, DeviceError):
+            search.findings.append(warning("quoted", text=Quoted(str(error))))
 
 
 def check_folder(out: Path) -> None:
@@ -116,7 +127,11 @@ def _references(workshop: Workshop, samples: Sequence[Call]) -> list[Reference]:
 
 
 def _concluded(search: TuningSearch, unseen: Sequence[Reference], options: Mapping[str, Any]) -> TuningResult:
-    best, seconds = _confirmed(search, unseen)
+    confirmed = None
+    with _keeping_the_best(search, "tuning_unconfirmed"):
+        confirmed = _confirmed(search, unseen)
+    best, seconds = confirmed or (search.rows[search.best.row], None)
+    unseen = unseen if confirmed else ()
     findings, candidate = [*search.findings, *_remarks(search, best, unseen)], search.best.candidate
     added = [each for each in candidate.changes if each not in search.workshop.own]
 
@@ -175,7 +190,7 @@ def _confirmed(search: TuningSearch, unseen: Sequence[Reference]) -> tuple[Candi
     return search.rows[0], None
 
 
-def _imprecision(timed: timing.Timing) -> list[Finding]:
+def _imprecision(timed: timing.PairedTiming) -> list[Finding]:
     if timed.interval is None:
         return [remark("speedup_from_few_pairs", pairs=timed.pairs)] if timed.pairs else []
     low, high = timed.interval

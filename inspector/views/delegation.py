@@ -20,11 +20,12 @@ def advice_sections(reader: Reader) -> list[Section]:
 
 
 def refusal_sections(reader: Reader) -> list[Section]:
-    rows = reader.rows(refusals_by_line(reader.analysis))
+    rows = reader.rows(row | {"op": row["ops"][0]} for row in refusals_by_line(reader.analysis))
     columns = [
         *([METHOD] if len({row["method"] for row in rows}) > 1 else []),
         SOURCE,
         *([] if all(row["source"] for row in rows) else [MODULE]),
+        Column("op", "Costliest operator", "code"),
         *(Column("typical", f"Typical ({reader.unit})", "number"), SHARE),
         *(
             Column("nodes", "Nodes", "integer"),

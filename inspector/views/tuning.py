@@ -30,7 +30,7 @@ from inspector_widgets.tuning_figures import candidates_plot
 
 LINE_COLUMNS = ("source", "module", "code", "change", "nodes", "ms_saved", "condition", "edit")
 _LINES_SHOWN = 6
-_LONGEST_NAME = 48
+_LONGEST_NAME = 72
 _COLUMNS = [
     *(
         Column("name", "Candidate"),
@@ -163,7 +163,7 @@ def _outline(result: TuningResult, audience: Audience) -> Page:
         Entry([row["name"], row["status"]], [row["finding"]], "warning") for row in rows if row["finding"]
     ]
     short = [
-        row | {"name": f"{row['name'].count(' + ') + 1} rewrites together"}
+        row | {"name": f"{row['name'].count(' + ') + 1} changes together"}
         if len(row["name"]) > _LONGEST_NAME and " + " in row["name"]
         else row
         for row in rows

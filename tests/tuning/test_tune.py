@@ -174,9 +174,10 @@ def test_ctrl_c_keeps_the_best_so_far(only, monkeypatch):
     monkeypatch.setattr(
         search.options, "settings", lambda *_: [Change("next", ChangeStep.PLANNER, interrupt)]
     )
+    monkeypatch.setattr("inspector.tuning.tune._confirmed", interrupt)
     tuning = tune(seeded(Attention), tokens(0), partitioner="xnnpack", goal="memory", seconds=200)
     assert tuning.changes == ["attention without its guard"]
-    assert "tuning_interrupted" in set(tuning.findings.code)
+    assert {"tuning_interrupted", "tuning_unconfirmed"} <= set(tuning.findings.code)
 
 
 def test_nothing_is_started_after_the_budget():

@@ -125,7 +125,7 @@ def _max_pool(node: Node, tensor: TensorMeta) -> Iterator[Objection]:
 
 def _rank_4(node: Node, tensor: TensorMeta) -> Iterator[Objection]:
     if len(tensor.sizes) != 4:
-        yield "the input's rank", len(tensor.sizes), "4"
+        yield "input's rank", len(tensor.sizes), "4"
 
 
 def _mean(node: Node, tensor: TensorMeta) -> Iterator[Objection]:
@@ -165,17 +165,17 @@ def _pad(node: Node, tensor: TensorMeta) -> Iterator[Objection]:
 
 def _concatenation(node: Node, tensor: TensorMeta) -> Iterator[Objection]:
     if len(node.inputs) < 2:
-        yield "the number of different tensors", len(node.inputs), "at least 2"
+        yield "number of different tensors", len(node.inputs), "at least 2"
 
 
 def _convolution(node: Node, tensor: TensorMeta) -> Iterator[Objection]:
     if len(tensor.sizes) > 4:
-        yield "the input's rank", len(tensor.sizes), "3 or 4"
+        yield "input's rank", len(tensor.sizes), "3 or 4"
 
 
 def _gelu(node: Node, tensor: TensorMeta) -> Iterator[Objection]:
     if tensor.dtype != "float32":
-        yield "the input's dtype", tensor.dtype, "float32"
+        yield "input's dtype", tensor.dtype, "float32"
 
 
 _RULES: dict[str, Rule] = {

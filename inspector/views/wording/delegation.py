@@ -8,7 +8,7 @@ TEMPLATES = {
     "refused_operator": "the backend has no {op}",
     "refused_dtype": "a tensor is {dtype}, and the backend takes {accepted}",
     "refused_mixed_dtypes": "the inputs mix {dtypes}, and the backend wants one dtype",
-    "refused_argument": "{name} is {value}, and the backend wants {wanted}",
+    "refused_argument": "the {name} is {value}, and the backend wants {wanted}",
     "refused_empty": "a tensor is empty: {tensor}",
     "refused_dynamic_size": "a tensor has a dynamic size, {tensor}, and the backend wants fixed sizes here",
     "refused_computed_size": "an argument is a dynamic size, which is known only at run time",
