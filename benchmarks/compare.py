@@ -125,7 +125,10 @@ def remove_layer(model, ran, chooser):
         if isinstance(holder := model.get_submodule(parent), nn.Sequential):
             del holder[int(child)]
         else:
-            _replace(model, name, nn.Identity())
+            stand_in = nn.Identity()
+            # torch's encoder layer reads the epsilon of its norms.
+            stand_in.eps = 0.0
+            _replace(model, name, stand_in)
     return name, {}
 
 

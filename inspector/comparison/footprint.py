@@ -8,7 +8,8 @@ from typing import Any
 
 from inspector.comparison import result
 from inspector.comparison.builds import Build
-from inspector.comparison.result import BETTER, CHANGED, SAME, WORSE, Aspect, largest_changes, status_of
+from inspector.comparison.result import Aspect, largest_changes, status_of
+from inspector.comparison.statuses import BETTER, CHANGED, SAME, WORSE
 from inspector.findings import Finding, SourceLine, fault, place, remark, warning
 from inspector.formats.program import Instruction, Plan
 from inspector.profile.alignment import Renames

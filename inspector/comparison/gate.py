@@ -11,19 +11,8 @@ from inspector.comparison.builds import Build, runs_for
 from inspector.comparison.edits import BACKEND, QUANTIZATION, WEIGHT, LayerEdit, edits_between
 from inspector.comparison.outputs import OutputChange, OutputJudge
 from inspector.comparison.renames import renames_between
-from inspector.comparison.result import (
-    ASPECTS,
-    CHANGED,
-    MEMORY,
-    OUTPUTS,
-    SAME,
-    SIZE,
-    TIME,
-    UNKNOWN,
-    Aspect,
-    BuildChange,
-    Thresholds,
-)
+from inspector.comparison.result import ASPECTS, MEMORY, OUTPUTS, SIZE, TIME, Aspect, BuildChange, Thresholds
+from inspector.comparison.statuses import CHANGED, SAME, UNKNOWN
 from inspector.comparison.tensors import logged_outputs
 from inspector.comparison.times import measured_time, stored_times
 from inspector.device.errors import DeviceError, RunError

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from inspector.backends.scales import scales_in
 from inspector.comparison.builds import Build
-from inspector.comparison.result import CHANGED, SAME, UNKNOWN
+from inspector.comparison.statuses import CHANGED, SAME, UNKNOWN
 from inspector.diff.unplaced import judged_as_any, possible_numerics
 from inspector.findings import Finding, doubt, fault, remark
 from inspector.formats.captured_runs import CapturedRun

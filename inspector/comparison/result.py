@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from inspector.comparison.statuses import BETTER, SAME, WORSE
 from inspector.errors import InspectorError
 from inspector.findings import DIVERGED, MATCH, Finding, verdict_of
 
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from inspector.comparison.timing import PairedTiming
 
 PASS, FAIL = "pass", "fail"
-SAME, BETTER, WORSE, CHANGED, UNKNOWN = "same", "better", "worse", "changed", "unknown"
 OUTPUTS, TIME, SIZE, MEMORY, DELEGATION, KERNELS = ASPECTS = (
     *("outputs", "time", "size"),
     *("memory", "delegation", "kernels"),

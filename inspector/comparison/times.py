@@ -8,7 +8,8 @@ from typing import Any
 
 from inspector.comparison.builds import Build
 from inspector.comparison.renames import renames_between
-from inspector.comparison.result import BETTER, SAME, TIME, UNKNOWN, WORSE, Aspect, Thresholds
+from inspector.comparison.result import TIME, Aspect, Thresholds
+from inspector.comparison.statuses import BETTER, SAME, UNKNOWN, WORSE
 from inspector.comparison.timing import NO_REAL_CLOCK, compare_times
 from inspector.device.session import DeviceSession
 from inspector.errors import InspectorError

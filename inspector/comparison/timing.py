@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from inspector.comparison.result import BETTER, SAME, UNKNOWN, WORSE
+from inspector.comparison.statuses import BETTER, SAME, UNKNOWN, WORSE
 from inspector.device.interface import ProgramFiles
 from inspector.device.session import TIMING_RUNS, DeviceSession
 from inspector.errors import InspectorError

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import PurePath
 from typing import Any
 
-from inspector.comparison import result
+from inspector.comparison import result, statuses
 from inspector.comparison.result import ASPECT_COLUMNS, Aspect, BuildChange
 from inspector.findings import Severity
 from inspector.views.change.entries import finding_entries
@@ -87,7 +87,7 @@ def _outline(change: BuildChange, audience: Audience) -> Page:
     has_methods = len({each.method for each in change.aspects} - {None}) > 1
     # A language model has many methods that only return a constant.
     shown = [
-        each for each in change.aspects if each.status != result.SAME or not _returns_constant(change, each)
+        each for each in change.aspects if each.status != statuses.SAME or not _returns_constant(change, each)
     ]
     figures = [_figure(change, each, has_methods) for each in shown]
     columns = [*([METHOD] if has_methods else []), MODULE, OPERATOR, Column("change", "What")]
@@ -125,13 +125,13 @@ def _figure(change: BuildChange, aspect: Aspect, has_methods: bool) -> KeyFigure
 
 
 def _tone(aspect: Aspect) -> Tone:
-    if aspect.status in (result.WORSE, result.CHANGED):
+    if aspect.status in (statuses.WORSE, statuses.CHANGED):
         return "bad" if aspect.aspect in _GATES else "warning"
     return (
         "warning"
-        if aspect.status == result.UNKNOWN
+        if aspect.status == statuses.UNKNOWN
         else "good"
-        if aspect.status == result.BETTER
+        if aspect.status == statuses.BETTER
         else "plain"
     )
 
