@@ -43,6 +43,7 @@ class Severity(IntEnum):
     DOUBT = 1  # Keeps the verdict from `match`.
     WARNING = 2  # Leaves the verdict as it is, and stands in the headline.
     REMARK = 3
+    ROUTINE = 4  # True of most runs, so it is shown on request.
 
 
 @dataclass(frozen=True)
@@ -135,6 +136,10 @@ class Finding:
 
 def remark(code: str, /, **data: Any) -> Finding:
     return Finding(code, tuple(data.items()))
+
+
+def routine(code: str, /, **data: Any) -> Finding:
+    return Finding(code, tuple(data.items()), Severity.ROUTINE)
 
 
 def warning(code: str, cause: Cause | None = None, /, **data: Any) -> Finding:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from pathlib import PurePath
 
 from inspector.api.session import Session
@@ -14,6 +14,7 @@ from inspector.diff.result import Diagnosis
 from inspector.errors import InspectorError
 from inspector.findings import Quoted
 from inspector.ir.graph import Graph
+from inspector.profile.analysis import Analysis
 from inspector.profile.generation import keeps_tokens
 from inspector.stages.names import stage_graphs
 from inspector.tokens.result import TokenComparison
@@ -30,8 +31,8 @@ from inspector.views.view import Explorable, View
 from inspector_widgets.page import Page, Share
 from inspector_widgets.sections import Notes, Sections, Tab, Text
 
-# A report must hold every tab. Up to these sizes it computes one unasked, in about a second for each sample.
-_QUICK_COST, _QUICK_STAGES = 500_000_000, 20_000_000
+# Up to this size a report computes the quantization cost unasked, in about a second for each sample.
+_QUICK_COST = 500_000_000
 _ELEMENTS_PER_NODE = 20_000
 _TIMINGS_ONLY = "The dump has timings and no tensors. A run with a debug buffer would add each node's error."
 
@@ -58,14 +59,11 @@ def explore(
 ) -> Explorable:
     """With `tokens`, it opens on them."""
     files = session.files
-    if diagnosis:
-        page = diagnosis_page(diagnosis, audience)
-    else:
-        page = (
-            instructions_page(session.instructions, session.methods, audience) if files.record else Page("")
-        )
+    page = _nodes_page(session, diagnosis, audience)
     tabs, shares = list(page.tabs), dict(page.shares)
-    analysis = cache(lambda: session.latest_profile or session.profile())
+
+    def analysis() -> Analysis:
+        return session.latest_profile or session.profile()
 
     def cost_outline() -> Page:
         return _headed(cost_view(session.latest_cost or session.quantization()), audience)
@@ -79,7 +77,7 @@ def explore(
         return profile_view(analysis(), errors).outline(audience)
 
     def stages_outline() -> Page:
-        return stages_view(session.latest_stages or session.stages_before(diagnosis)).outline(audience)
+        return stages_view(session.latest_stages or session.stages_for(diagnosis)).outline(audience)
 
     def tokens_outline() -> Page:
         return _headed(tokens_view(tokens or session.tokens()[0], linked=True), audience)
@@ -103,12 +101,8 @@ def explore(
         )
     if session.latest_sweep:
         tabs.append(_tab("Sweep", partial(_headed, sweep_view(session.latest_sweep), audience), audience))
-    staged = quantized or _graphs_with_stage(session, "transformed")
-    if staged or session.latest_stages:
-        is_due = (
-            audience.place != "file" or bool(session.latest_stages) or sum(map(_size, staged)) < _QUICK_STAGES
-        )
-        tabs.append(_tab("Stages", stages_outline if is_due else None, audience))
+    if quantized or _graphs_with_stage(session, "transformed") or session.latest_stages:
+        tabs.append(_tab("Stages", stages_outline, audience))
     title = (
         ", ".join(PurePath(name).name for _, name in files.names())
         if audience.source
@@ -123,6 +117,15 @@ def explore(
         shares=shares,
     )
     return Explorable(page, partial(load_details, diagnosis) if diagnosis else None)
+
+
+def _nodes_page(session: Session, diagnosis: Diagnosis | None, audience: Audience) -> Page:
+    """Where no tensor was compared, the record still gives a graph and a row for each instruction."""
+    page = diagnosis_page(diagnosis, audience) if diagnosis else Page("")
+    if page.rows or not session.files.record:
+        return page
+    plain = instructions_page(session.instructions, session.methods, audience)
+    return replace(plain, verdict=page.verdict, summary=page.summary or plain.summary, notes=page.notes)
 
 
 def _headed(view: View[object], audience: Audience) -> Page:

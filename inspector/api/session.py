@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 from inspector.device.failures.explain import findings_in_log
 from inspector.diff.options import Options
@@ -48,6 +49,7 @@ class Session:
         # The diff with no option, which the explorer and the tokens share.
         self._plain: tuple[Diagnosis, TokenCollector | None] | None = None
         self._tokenizer: Any = None
+        self._asked_with: WeakKeyDictionary[Diagnosis, tuple[Options, Any]] = WeakKeyDictionary()
         # The explorer shows the latest of each that the user asked for.
         self.latest_profile: Analysis | None = None
         self.latest_stages: StageComparison | None = None
@@ -102,9 +104,12 @@ class Session:
 
     def tokens(self, tokenizer: Any = None, inputs: Any = None) -> tuple[TokenComparison, Diagnosis]:
         """Also the diff that the comparison's links lead to."""
-        from inspector.tokens.vocabulary import open_tokenizer, texts_for
+        from inspector.tokens.vocabulary import found_tokenizer, open_tokenizer, texts_for
 
-        self._tokenizer = self._tokenizer if tokenizer is None else open_tokenizer(tokenizer)
+        if tokenizer is not None:
+            self._tokenizer = open_tokenizer(tokenizer)
+        elif self._tokenizer is None and self.files.found_tokenizer:
+            self._tokenizer = found_tokenizer(self.files.found_tokenizer)
         is_known = inputs is None and self._plain and self._plain[1]
         found = (
             self._plain if self._plain and is_known else self._diagnosed(Options(), inputs, with_tokens=True)
@@ -127,7 +132,9 @@ class Session:
         chain = Chain(options) if options.stages else None
         collector = TokenCollector(chain.float_outputs) if chain and with_tokens else None
         found = diagnose(self.files, evidence, self.methods, self.calls(inputs), options, chain, collector)
-        return self._with_failure_first(found), collector
+        found = self._with_failure_first(found)
+        self._asked_with[found] = options, inputs
+        return found, collector
 
     def _with_failure_first(self, diagnosis: Diagnosis) -> Diagnosis:
         """A run that failed is the news. Where a log gives the cause, that replaces the dump's bare note."""
@@ -163,6 +170,12 @@ class Session:
     def stages(
         self, before: str | None, after: str | None, method: str | None, inputs: Any, options: Options
     ) -> StageComparison:
+        self.latest_stages = self._stages(before, after, method, inputs, options)
+        return self.latest_stages
+
+    def _stages(
+        self, before: str | None, after: str | None, method: str | None, inputs: Any, options: Options
+    ) -> StageComparison:
         if (before is None) != (after is None):
             raise InspectorError("Only one graph is named. Name both `before` and `after`, or neither.")
         labels = [before, after] if before is not None and after is not None else None
@@ -174,18 +187,14 @@ class Session:
         if labels is None and self.files.traced_dumps:
             samples = [] if inputs is None else [replace(call, is_sample=True) for call in calls]
             found = with_device_steps(found, self.methods, self._device_steps(methods, samples, options))
-        self.latest_stages = found
         return found
 
-    def stages_before(self, diagnosis: Diagnosis | None) -> StageComparison:
-        """For the explorer, whose last step must be the diff that it shows."""
-        from inspector.stages.steps import compare_graphs, with_device_steps
-
-        found = compare_graphs(self.files, list(self.methods.values()), None, self.calls(), {})
-        ran = {paired.method.name for paired in diagnosis.runs.values()} if diagnosis else set()
-        if diagnosis and len(ran) == 1:
-            return with_device_steps(found, self.methods, dict.fromkeys(ran, diagnosis))
-        return found
+    def stages_for(self, diagnosis: Diagnosis | None) -> StageComparison:
+        """For the explorer: what `stages` says of the inputs and options that the shown diff was given."""
+        options, inputs = self._asked_with[diagnosis] if diagnosis else (Options(), None)
+        return self._stages(
+            None, None, None, inputs, Options(precision=options.precision, operators=options.operators)
+        )
 
     def _device_steps(
         self, methods: list[Method], samples: list[Call], options: Options

@@ -282,7 +282,7 @@ class _Checker:
                 phase = Phase.EXPORT if each.cause is Cause.EXPORT else Phase.RUN
                 advised = each if each.remedy else each.with_remedy("see_the_diff")
                 self.found.append(replace(advised, rows=(), phase=each.phase or phase))
-            elif is_whole and each.severity is not Severity.REMARK:
+            elif is_whole and each.severity < Severity.REMARK:
                 self.found.append(replace(each, rows=()))
 
 

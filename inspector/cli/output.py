@@ -28,8 +28,9 @@ FINDINGS_OUTPUTS = {
 
 
 def output_options(**helps: str) -> Callable[[Command], Command]:
-    """A flag for each kind of file, with its help, and the two that leave things out."""
+    """A flag for each kind of file, with its help, and those that leave things out or add them."""
     options = [click.option(f"--{kind}", type=OUTPUT, metavar="F", help=text) for kind, text in helps.items()]
+    options.append(click.option("--verbose", is_flag=True, help="Also print what is routine."))
     return lambda command: privacy_options(decorated(command, *options))
 
 
@@ -59,9 +60,9 @@ def write_files(view: View[Any], given: Mapping[str, Any]) -> Audience:
 def deliver(view: View[Any], given: Mapping[str, Any], top: int = 10) -> int:
     """Returns the verdict's exit status. Files come first: printing fails if the reader has left the pipe."""
     outline = view.outline(write_files(view, given))
-    click.echo(
-        terminal_text(outline, top, partial(click.style, fg=_COLORS.get(outline.verdict or ""), bold=True))
-    )
-    for note in notes_of(outline):
+    style = partial(click.style, fg=_COLORS.get(outline.verdict or ""), bold=True)
+    verbose = given.get("verbose", False)
+    click.echo(terminal_text(outline, top, style, verbose))
+    for note in notes_of(outline, verbose):
         click.echo(note, err=True)
     return _EXIT_STATUS.get(outline.verdict or "", 0)

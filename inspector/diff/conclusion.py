@@ -22,6 +22,7 @@ from inspector.findings import (
     place,
     place_parts,
     remark,
+    routine,
     verdict_of,
 )
 from inspector.ir.graph import refs_in
@@ -100,7 +101,7 @@ class Conclusion:
                 parts = place_parts(about.module, about.op, about.source)
                 is_placed = first.finding.code == "makes_nonfinite"
                 found = (
-                    remark("first_nonfinite", **dict(first.finding.data), parts=parts)
+                    routine("first_nonfinite", **dict(first.finding.data), parts=parts)
                     if is_placed
                     else first.finding.saying(parts=parts)
                 )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from inspector.findings import MATCH, Cause, Finding, Severity, remark, verdict_of
+from inspector.findings import MATCH, Cause, Finding, Severity, remark, routine, verdict_of
 
 MODULE, FLOAT = "module", "float"
 # Culprits that move the outputs by less than this share of their error are not the main reason for it.
@@ -52,11 +52,12 @@ class Overview:
         if not is_whole_chain:
             yield remark("covered_device_alone", chain=checked)
         else:
-            yield remark(
+            yield routine(
                 "covered" if self.stages[0] == MODULE else "covered_in_part", chain=checked, first=first
             )
-        if verdict_of(findings) == MATCH:
-            yield remark("if_still_wrong" if self.stages[0] == MODULE else "if_still_wrong_capture")
+        # A match with a warning has already named what to look at.
+        if all(each.severity > Severity.WARNING for each in findings):
+            yield routine("if_still_wrong" if self.stages[0] == MODULE else "if_still_wrong_capture")
 
     def _origin(self, findings: Sequence[Finding], impacts: Sequence[float | None]) -> Finding:
         faults = [each for each in findings if each.severity is Severity.FAULT]

@@ -131,6 +131,9 @@ class _Sorter:
 
     def _add_found(self, found: list[tuple[Source, str]]) -> None:
         for source, kind in found:
+            if source.file_name == kinds.TOKENIZER_FILE:
+                self._files.found_tokenizer = source
+                continue
             if (kinds.may_be_log(source) and self._took_log(source, kind)) or kind == kinds.OTHER:
                 continue
             if kind in (kinds.UNKNOWN, kinds.EMPTY):

@@ -36,6 +36,7 @@ class Files:
     # Files from folders and zips, whose role is a guess.
     found_buffers: list[Source] = field(default_factory=list)
     found_tensors: list[Source] = field(default_factory=list)
+    found_tokenizer: Source | None = None
     given_cases: list[Case] = field(default_factory=list)
     data_files: list[DataFile] = field(default_factory=list)
     reports: list[Source] = field(default_factory=list)

@@ -29,6 +29,7 @@ EXECUTORCH_KINDS = (RECORD, DUMP, SERIAL_LOG, PROGRAM, BUNDLE)
 _OTHER_MAGIC = (b"\x89PNG\r\n", b"%PDF-", b"\x7fELF\x02", b"\x7fELF\x01", b"GIF89a")
 _CONTROL_BYTES = bytes({*range(32), 127} - {9, 10, 13, 27})
 _EXPECTED_BY_SUFFIX = {".etrecord": RECORD, ".etdp": DUMP, ".etdump": DUMP, ".pte": PROGRAM, ".bpte": BUNDLE}
+TOKENIZER_FILE = "tokenizer.json"
 _MAX_FOLDER_DEPTH = 3
 
 
@@ -127,7 +128,7 @@ def _without_packed_copies(names: Collection[str]) -> list[str]:
 def _relevant(sources: Iterator[Source]) -> Iterator[tuple[Source, str]]:
     for source, kind in map(opened, sources):
         refuse_if_misnamed(source, kind)
-        if kind != OTHER or may_be_log(source):
+        if kind != OTHER or may_be_log(source) or source.file_name == TOKENIZER_FILE:
             yield source, kind
 
 

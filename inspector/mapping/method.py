@@ -132,8 +132,12 @@ def _is_fused(aten_op: str) -> bool:
     return aten_op.removeprefix("aten.") in CLAMPS or "batch_norm" in aten_op
 
 
+def is_quantizing(node: Node) -> bool:
+    return any(word in node.base_op for word in _QUANTIZING)
+
+
 def computing_nodes(nodes: Sequence[Node]) -> Sequence[Node]:
-    plain = [node for node in nodes if not any(word in node.base_op for word in _QUANTIZING)]
+    plain = [node for node in nodes if not is_quantizing(node)]
     return [node for node in plain if not any(word in node.base_op for word in _MOVING)] or plain or nodes
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from inspector.errors import InspectorError
+from inspector.formats.source import Source
 from inspector.tokens.result import TokenComparison
 
 
@@ -17,6 +18,16 @@ def open_tokenizer(given: Any) -> Any:
     if not hasattr(tokenizer, "decode"):
         raise InspectorError(f"A {type(given).__name__} is no tokenizer. Pass one, its folder or its name.")
     return tokenizer
+
+
+def found_tokenizer(source: Source) -> Any:
+    """`None` if it cannot be read. Nobody asked for this file, so the tokens then stay numbers."""
+    from tokenizers import Tokenizer
+
+    try:
+        return _compiled(Tokenizer.from_str(str(source.data, "utf-8-sig")))
+    except Exception:  # The library raises plain exceptions.
+        return None
 
 
 def _compiled(tokenizer: Any) -> Any:

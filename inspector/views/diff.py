@@ -62,12 +62,37 @@ def own_error_text(
 ) -> str:
     if error is None or allowance is None:
         return "" if error is None else f"own error {number(error)}"
-    # Rounded, an allowance that is just below the error would look larger than it.
-    digits = 0 if error > 2 * allowance else 1 if error > 1.2 * allowance else 3
+    if error <= allowance:
+        # Some of its elements are wrong, which the finding says.
+        return f"own error {number(error)} overall"
+    # Rounded, an allowance that is just below the error would look as large as it.
+    digits = 1 if error > 1.2 * allowance else 3
     limit = (
         f"{allowed_by} {number(allowance, digits)}" if allowance > NO_ALLOWANCE else "but it should be exact"
     )
-    return f"own error {number(error, max(digits, 1))}, {limit}"
+    return f"own error {number(error, digits)}, {limit}"
+
+
+def error_against_allowance(row: Row) -> str:
+    allowed_by = "the tolerance is" if row.has_tolerance else "rounding explains"
+    return own_error_text(row.own_rel_l2, row.allowance, allowed_by)
+
+
+def next_step(diagnosis: Diagnosis, row: Row, audience: Audience) -> str | None:
+    """How to get from a blamed partition to its operator."""
+    method = diagnosis.runs[row.run].method
+    if row.status != CULPRIT or not row.is_partition or method.program.exposed or row.identifier is not None:
+        return None
+    return f"To see which: {_command_to_look_inside(method, row, audience)}"
+
+
+def overview_sections(diagnosis: Diagnosis, audience: Audience) -> tuple[list[str], Text]:
+    """What belongs to the answer, and the routine rest."""
+    usual = [each for each in (*diagnosis.overview, *diagnosis.findings) if each.severity is Severity.ROUTINE]
+    lines = [*map(audience.sentence, usual), *_input_lines(diagnosis, audience)]
+    return [audience.sentence(each) for each in diagnosis.overview if each not in usual], Text(
+        lines, routine=True
+    )
 
 
 def _document(diagnosis: Diagnosis, audience: Audience) -> dict[str, Any]:
@@ -90,7 +115,10 @@ def _document(diagnosis: Diagnosis, audience: Audience) -> dict[str, Any]:
             for run, origin in diagnosis.inputs.items()
         ],
         "cases": list(map(vars, diagnosis.cases)),
-        "culprits": [rows[each] for each in diagnosis.culprits],
+        "culprits": [
+            rows[each] | {"next_step": next_step(diagnosis, diagnosis.rows[each], audience)}
+            for each in diagnosis.culprits
+        ],
         "rows": rows,
     }
 
@@ -102,29 +130,27 @@ def _outline(diagnosis: Diagnosis, audience: Audience) -> Page:
         entries.append(Entry([f"and {len(culprits) - MAX_CULPRITS:,} more"]))
     headline = [each for each in diagnosis.findings if _is_headline(each)]
     if diagnosis.summary not in headline and (not culprits or audience.place == "file"):
-        headline = [diagnosis.summary, *(each for each in headline if each not in _parts(diagnosis.summary))]
+        headline = [diagnosis.summary, *(each for each in headline if each not in told_by(diagnosis.summary))]
     entries += [Entry([audience.sentence(each)]) for each in headline[:MAX_CULPRITS]]
     if inherited := sum(row.status == INHERITED for row in rows):
         entries.append(
             Entry([f"{counted(inherited, 'later tensor')} only inherit{'s' * (inherited == 1)} this."])
         )
-    entries += [Entry([audience.sentence(each)]) for each in diagnosis.overview]
+    overview, usual = overview_sections(diagnosis, audience)
+    entries += [Entry([each]) for each in overview]
     worst = sorted(
         ({**vars(row), "row": at, "finding": None} for at, row in enumerate(rows)),
         key=lambda row: (row["status"] != CULPRIT, row["status"] != UNCHECKED, -(row["own_rel_l2"] or 0)),
     )
     blamed = f"{counted(len(culprits), 'culprit')}, " if culprits else ""
     runs = f" in {len(diagnosis.runs)} runs" if len(diagnosis.runs) > 1 else ""
-    # A command's standard error has every note, also the one that is the summary.
-    notes = [
-        each
-        for each in notes_of(diagnosis)
-        if each not in (*headline[:MAX_CULPRITS], *_parts(diagnosis.summary)) or audience.place == "terminal"
-    ]
+    told = (*headline[:MAX_CULPRITS], *diagnosis.summary.get("warnings", ()))
+    notes = [each for each in notes_of(diagnosis) if each not in told and each.severity < Severity.ROUTINE]
     sections = [
         Entries(entries),
-        Text([*_input_lines(diagnosis, audience), *_case_lines(diagnosis)]),
-        Table(_COLUMNS, list(map(audience.row, worst[:8]))),
+        Text(_case_lines(diagnosis)),
+        usual,
+        Table(_COLUMNS, list(map(audience.row, worst[:8])), routine=True),
         Notes([audience.sentence(each) for each in notes]),
     ]
     summary = f"{blamed}{diagnosis.checked:,} of {counted(len(rows), 'tensor')} checked{runs}"
@@ -142,9 +168,9 @@ def _is_told_by_culprit(finding: Finding) -> bool:
     return finding.cause is Cause.OPERATOR and finding.remedy is None
 
 
-def _parts(summary: Finding) -> tuple[Finding, ...]:
-    """The warnings that a `match` carries in its own sentence."""
-    return tuple(dict(summary.data).get("warnings", ()))
+def told_by(summary: Finding) -> tuple[Finding, ...]:
+    """The summary, and the warnings that a `match` carries in its own sentence."""
+    return summary, *summary.get("warnings", ())
 
 
 def _command_to_look_inside(method: Method, row: Row, audience: Audience) -> str:
@@ -179,9 +205,7 @@ def _culprit(diagnosis: Diagnosis, row: Row, audience: Audience) -> Entry:
         lines = ["One of these:"]
         lines += ["  " + "   ".join(filter(None, member)) for member in members if member in shown]
         lines += [f"  and {len(members) - _MAX_MEMBERS} more"] if len(members) > _MAX_MEMBERS else []
-        method = diagnosis.runs[row.run].method
-        if not method.program.exposed and row.identifier is None:
-            lines.append(f"To see which: {_command_to_look_inside(method, row, audience)}")
+        lines += filter(None, [next_step(diagnosis, row, audience)])
     else:
         where = [
             row.module,
@@ -203,9 +227,8 @@ def _culprit(diagnosis: Diagnosis, row: Row, audience: Audience) -> Entry:
     first = min((each.run for each in alike if each.method == row.method), default=row.run)
     is_repeated = sum(each.method.name == row.method for each in diagnosis.runs.values()) > 1
     lines += [f"It begins in run {first}."] if is_repeated else []
-    allowed_by = "the tolerance is" if row.has_tolerance else "rounding explains"
     suspects = f"Also suspect: {', '.join(row.suspects[:_MAX_MEMBERS])}" if row.suspects else None
-    facts = [*where, run, own_error_text(row.own_rel_l2, row.allowance, allowed_by)]
+    facts = [*where, run, error_against_allowance(row)]
     impact = None if row.impact is None else f"Alone, it moves the outputs by {number(row.impact)}."
     if row.impact == 0:
         impact = "It does not reach this run's outputs."

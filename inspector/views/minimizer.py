@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from inspector.findings import MATCH, FilePath
+from inspector.findings import MATCH
 from inspector.minimizer.result import SearchResult
 from inspector.views.render.audience import Audience
 from inspector.views.render.columns import ALLOWANCE, MODULE, OPERATOR, OWN_ERROR, SOURCE, STATUS
@@ -118,10 +119,12 @@ def _workaround(tried: Document | None) -> list[str]:
 def _reproduction(saved: Path | None, audience: Audience) -> list[str]:
     if saved is None:
         return [audience.format("No reproduction was written. For one, use {--out DIR|save(folder)}.")]
-    script, report = (
-        audience.format("{path}", path=FilePath(str(saved / name))) for name in ("reproduce.py", "report.md")
-    )
-    return [f"Reproduce it: python {script}", f"Report it:    {report}"]
+    # Without source, the names within the folder still say what to do.
+    folder = saved if audience.source else Path()
+    return [
+        f"Reproduce it: python {shlex.quote(str(folder / 'reproduce.py'))}",
+        f"Report it:    {folder / 'report.md'}",
+    ]
 
 
 def bug_report(

@@ -58,6 +58,8 @@ def synthetic_page(count=40, culprit=12, *, modules=None, **fields):
                 **shared,
                 "debug_handles": [number + 1],
                 "edge_nodes": [*inputs[:delegated], name],
+                "judged_nodes": [*inputs[:delegated], name],
+                "judgment": "own error 1.0e-2, rounding explains 1.0e-6" if number == culprit else None,
                 "aten_nodes": [f"aten_{number}"],
                 "shape": SHAPE,
                 "dtype": "float32",
@@ -71,6 +73,7 @@ def synthetic_page(count=40, culprit=12, *, modules=None, **fields):
         "checked": count - 1,
         "total": count,
         "culprits": [culprit],
+        "opening_row": culprit,
         "custom_metrics": ["drift"],
     }
     return Page(rows=rows, graphs={"forward": nodes}, **(defaults | fields))

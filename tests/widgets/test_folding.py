@@ -5,10 +5,10 @@ import graphlib
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from inspector_widgets import graph_layout
 from inspector_widgets.folding import fold
-from inspector_widgets.graph_layout import arrange, layout_document
+from inspector_widgets.graph_layout import layout_document
 from inspector_widgets.page import GraphNode
+from inspector_widgets.ranks import arrange
 
 
 def chain(modules):
@@ -60,14 +60,20 @@ def test_many_plain_nodes_beside_a_module_fold():
 def test_a_residual_edge_shows_inside_its_block():
     nodes, inputs = chain(["", "block", "block", "block"])
     inputs[3].append(0)
-    document = layout_document(fold(nodes, inputs), inputs)
+    document = layout_document(root=(fold(nodes, inputs), inputs))
     routes = document["layouts"][document["root"]["children"][1]["layout"]]["routes"]
     assert sorted((route[0], route[-1]) for route in routes) == [(0, 1), (1, 2), (3, 0), (3, 2)]
 
 
-def test_a_dense_box_is_laid_out_in_one_column(monkeypatch):
-    monkeypatch.setattr(graph_layout, "_MOST_SPANNED", 0)
-    assert arrange(3, ((0, 1), (0, 2))) == {"spots": [[0, 0], [1, 0], [2, 0]], "routes": [(0, 1), (0, 2)]}
+def test_two_branches_stand_on_either_side_of_their_source():
+    top, left, right, bottom = arrange(4, ((0, 1), (0, 2), (1, 3), (2, 3)))["spots"]
+    assert [each[0] for each in (top, left, right, bottom)] == [0, 1, 1, 2]
+    assert left[1] < top[1] == bottom[1] < right[1]
+
+
+def test_a_dense_box_has_no_bends():
+    edges = tuple((start, end) for end in range(40) for start in range(end))
+    assert len(arrange(40, edges)["spots"]) == 40
 
 
 @settings(max_examples=40)
@@ -84,7 +90,7 @@ def test_any_graph_keeps_every_node_once_and_flows_downward(drawn):
     inputs = [[at - back for back in set(backs) if back <= at] for at, (_, backs) in enumerate(drawn)]
     root = fold(nodes, inputs)
     assert sorted(root.nodes()) == list(range(len(nodes)))
-    for layout in layout_document(root, inputs)["layouts"]:
+    for layout in layout_document(root=(root, inputs))["layouts"]:
         spots, order = layout["spots"], graphlib.TopologicalSorter()
         assert len(set(map(tuple, spots))) == len(spots)
         for route in layout["routes"]:

@@ -145,6 +145,8 @@ def test_the_saved_notebook_is_small_and_shows_the_verdict_without_a_kernel(lab,
     expect(summary).to_contain_text("DIVERGED")
     expect(summary.locator("li")).to_have_text("<i>$a$</i>")
     expect(summary.locator("tbody tr").first).to_contain_text("blocks.2.norm")
+    expect(reopened.get_by_text("model not found").first).to_be_attached()
+    expect(reopened.get_by_text("model not found").locator("visible=true")).to_have_count(0)
     reopened.close()
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from inspector_widgets.page import GraphNode
 
@@ -43,6 +43,19 @@ def fold(nodes: Sequence[GraphNode], inputs: Sequence[Sequence[int]], apart: Col
     return root
 
 
+def without(
+    hidden: Collection[int], nodes: Sequence[GraphNode], inputs: Sequence[Sequence[int]]
+) -> tuple[list[GraphNode], list[list[int]]]:
+    """The same graph, in which the hidden nodes are not drawn and the edges pass through them."""
+    passed: list[list[int]] = []
+    for producers in inputs:
+        sources = (source for each in producers for source in (passed[each] if each in hidden else [each]))
+        passed.append(list(dict.fromkeys(sources)))
+    return [
+        replace(node, kind="bookkeeping") if at in hidden else node for at, node in enumerate(nodes)
+    ], passed
+
+
 def _drawing_order(nodes: Sequence[GraphNode], inputs: Sequence[Sequence[int]]) -> list[int]:
     """Execution order, except that what depends on weights alone comes just before its first reader."""
     constant: set[int] = set()
@@ -57,12 +70,12 @@ def _drawing_order(nodes: Sequence[GraphNode], inputs: Sequence[Sequence[int]]) 
                 needed.add(each)
                 pending += constant.intersection(inputs[each])
         order |= dict.fromkeys(sorted(needed))
-    return [number for number in order if nodes[number].kind in ("operator", "input")]
+    return [number for number in order if nodes[number].kind not in ("weight", "bookkeeping")]
 
 
 def _modules(nodes: Sequence[GraphNode], inputs: Sequence[Sequence[int]], order: list[int]) -> dict[int, str]:
     """A node that a pass or a quantizer added has no module of its own, and takes a neighbor's."""
-    added = {each for each in order if nodes[each].kind == "operator" and not nodes[each].placed}
+    added = {each for each in order if not nodes[each].placed}
     modules = {each: nodes[each].module for each in order if each not in added}
     for number in order:
         if number in added and (known := [modules[each] for each in inputs[number] if each in modules]):

@@ -22,8 +22,8 @@ class Frame(NamedTuple):
 class GraphNode:
     name: str
     op: str
-    kind: Literal["operator", "input", "weight", "bookkeeping"] = "operator"
-    """The last two are not drawn."""
+    kind: Literal["operator", "quantizing", "input", "weight", "bookkeeping"] = "operator"
+    """The last two are not drawn, and the reader can hide those that quantize or dequantize."""
     inputs: Sequence[str] = ()
     outputs: Sequence[str] = ()
     """Names of values. A row's `value` is one of these."""
@@ -52,19 +52,31 @@ class Share:
 
 
 @dataclass(frozen=True)
+class Mark:
+    """An ATen node that a finding is about, though no row of it is a culprit."""
+
+    method: str
+    aten_node: str
+    blame: Literal["culprit", "suspect"]
+    text: str
+
+
+@dataclass(frozen=True)
 class Page:
     title: str
     summary: str = ""
     verdict: str | None = None
-    """Without one, the rows are instructions and carry no errors."""
     notes: Sequence[str] = ()
     remarks: Sequence[str] = ()
     """Small print, shown at the foot."""
     checked: int = 0
     total: int = 0
     rows: Sequence[Mapping[str, Any]] = ()
-    """In execution order. All have the same keys."""
+    """In execution order, all with the same keys. Without a `status` they are instructions."""
     culprits: Sequence[int] = ()
+    marks: Sequence[Mark] = ()
+    opening_row: int | None = None
+    """The row that the verdict is about. Without one, the explorer opens on the first mark."""
     custom_metrics: Sequence[str] = ()
     graphs: Mapping[str, Sequence[GraphNode]] = field(default_factory=dict)
     aten_graphs: Mapping[str, Callable[[], Sequence[GraphNode]]] = field(default_factory=dict)
@@ -77,6 +89,10 @@ class Page:
     """They stand below the headline."""
     tabs: Sequence[Tab] = ()
     opening_tab: str = ""
+
+    @property
+    def is_compared(self) -> bool:
+        return bool(self.rows) and "status" in self.rows[0]
 
 
 class TensorDetails(Protocol):
@@ -98,8 +114,3 @@ def suspect_rows(page: Page) -> list[int]:
 
     others = sorted(set(range(len(page.rows))) - set(page.culprits))
     return [*page.culprits, *sorted(others, key=suspicion, reverse=True)]
-
-
-def opening_row(page: Page) -> int | None:
-    """The most suspect row, which is also the first whose tensor a report keeps."""
-    return next(iter(page.culprits or suspect_rows(page)), None)

@@ -11,9 +11,10 @@ from functools import partial
 from typing import Any
 
 from inspector_widgets.error_chart import chart_document, metrics
-from inspector_widgets.folding import fold
+from inspector_widgets.folding import fold, without
 from inspector_widgets.graph_layout import layout_document
-from inspector_widgets.page import Frame, GraphNode, Json, Page, opening_row
+from inspector_widgets.page import Frame, GraphNode, Json, Page
+from inspector_widgets.paths import short_names
 from inspector_widgets.sections import (
     Entries,
     KeyFigures,
@@ -44,22 +45,25 @@ def pack(document: Any) -> bytes:
 def page_document(page: Page) -> Json:
     """What the first screen needs. The rest comes in parts."""
     frames: dict[Frame, int] = {}
-    blamed = [page.rows[number] for number in page.culprits]
+    blamed = {name for number in page.culprits for name in page.rows[number]["judged_nodes"]}
+    marked = {mark.aten_node for mark in page.marks}
     graphs = [
-        [method, _graph(nodes, frames, {name for row in blamed for name in row["edge_nodes"]})]
+        [method, _graph(nodes, frames, blamed | {each.name for each in nodes if each.aten_node in marked})]
         for method, nodes in page.graphs.items()
     ]
-    charts = list(metrics(page.custom_metrics).values()) if page.verdict and page.rows else []
+    charts = list(metrics(page.custom_metrics).values()) if page.is_compared else []
     plain = ("title", "summary", "verdict", "notes", "remarks", "checked", "total", "culprits")
     return {
         **{name: cell(getattr(page, name)) for name in plain},
         "rows": _columns(list(page.rows[0]) if page.rows else [], page.rows),
         "opening_tab": page.opening_tab,
-        "opening_row": opening_row(page),
+        "opening_row": page.opening_row,
+        "marks": list(map(asdict, page.marks)),
         "metrics": [{name: getattr(each, name) for name in _METRIC_FIELDS} for each in charts],
         "graphs": graphs,
         "aten_graphs": list(page.aten_graphs),
         "frames": [frame._asdict() for frame in frames],
+        "short_names": list(short_names(frame.file for frame in frames).items()),
         "files": list(page.files.items()),
         "shares": list(page.shares),
         "sections": _sections(page.sections),
@@ -72,6 +76,7 @@ def parts_of(page: Page) -> dict[str, Callable[[], Any]]:
 
     def aten_graph(load: Callable[[], Sequence[GraphNode]]) -> Json:
         blamed = {name for number in page.culprits for name in page.rows[number]["aten_nodes"]}
+        blamed |= {mark.aten_node for mark in page.marks}
         return _graph([replace(node, frames=()) for node in load()], {}, blamed)
 
     parts: dict[str, Callable[[], Any]] = {}
@@ -81,7 +86,7 @@ def parts_of(page: Page) -> dict[str, Callable[[], Any]]:
         parts[f"aten-{at}"] = partial(aten_graph, graph)
     for name, shares in page.shares.items():
         parts[f"shares-{name}"] = partial(lambda load: list(map(vars, load())), shares)
-    for at, metric in enumerate(metrics(page.custom_metrics).values() if page.verdict and page.rows else ()):
+    for at, metric in enumerate(metrics(page.custom_metrics).values() if page.is_compared else ()):
         parts[f"chart-{at}"] = partial(chart_document, page.rows, metric)
     return parts
 
@@ -127,8 +132,12 @@ def _graph(nodes: Sequence[GraphNode], frames: dict[Frame, int], blamed: Collect
     columns = [_column(name, [getattr(node, name) for node in nodes]) for name in _NODE_FIELDS]
     numbered = [[frames.setdefault(each, len(frames)) for each in node.frames] for node in nodes]
     columns.append(_column("frames", numbered))
-    root = fold(nodes, inputs, [number for number, node in enumerate(nodes) if node.name in blamed])
-    return {"nodes": {"count": len(nodes), "columns": columns}, **layout_document(root, inputs)}
+    apart = [number for number, node in enumerate(nodes) if node.name in blamed]
+    foldings = {"root": (fold(nodes, inputs, apart), inputs)}
+    if hidden := {number for number, node in enumerate(nodes) if node.kind == "quantizing"} - set(apart):
+        plain_nodes, plain_inputs = without(hidden, nodes, inputs)
+        foldings["plain_root"] = fold(plain_nodes, plain_inputs, apart), plain_inputs
+    return {"nodes": {"count": len(nodes), "columns": columns}, **layout_document(**foldings)}
 
 
 def _sections(sections: Sections) -> list[Json]:
@@ -137,7 +146,7 @@ def _sections(sections: Sections) -> list[Json]:
 
 
 def _section(section: Section) -> Json:
-    common = {name: getattr(section, name) for name in ("title", "caption", "group", "half")}
+    common = {name: getattr(section, name) for name in ("title", "caption", "group", "half", "routine")}
     content: Json
     match section:
         case Text(paragraphs, tone, preformatted):

@@ -56,6 +56,8 @@ class Section:
     """Two such sections stand side by side where there is room."""
     detail: bool = False
     """Only the browser shows it."""
+    routine: bool = False
+    """It is no part of the answer: a terminal shows it with `--verbose`, and the browser in a fold."""
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,10 @@ _ERROR_COLUMNS = {"status": "Status", "own_rel_l2": "Own error", "rel_l2": "Accu
 
 
 def summary_html(page: Page, css_class: str = "") -> str:
-    sections = [each for each in page.sections if isinstance(each, Section) and not each.detail]
-    columns = _NODE_COLUMNS | (_ERROR_COLUMNS if page.verdict else {"backend": "Backend"})
+    sections = [
+        each for each in page.sections if isinstance(each, Section) and not (each.detail or each.routine)
+    ]
+    columns = _NODE_COLUMNS | (_ERROR_COLUMNS if page.is_compared else {"backend": "Backend"})
     rows = [page.rows[number] for number in suspect_rows(page)[:_TOP_ROWS]]
     count = len(page.rows)
     if table := next((section for section in sections if isinstance(section, Table) and section.rows), None):

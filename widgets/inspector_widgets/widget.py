@@ -11,7 +11,7 @@ import traitlets
 from IPython.display import display
 
 from inspector_widgets.assets import code_version, host_script, packed_code, packed_plotly
-from inspector_widgets.page import Json, Page, TensorDetails, opening_row
+from inspector_widgets.page import Json, Page, TensorDetails
 from inspector_widgets.payload import pack, page_document, parts_of
 from inspector_widgets.summary import summary_html
 
@@ -47,7 +47,7 @@ class Explorer(anywidget.AnyWidget):
         self._details = details
         # JupyterLab delivers messages on a thread of their own.
         self._answering = threading.Lock()
-        super().__init__(_summary=summary_html(page), _version=code_version(), selection=opening_row(page))
+        super().__init__(_summary=summary_html(page), _version=code_version(), selection=page.opening_row)
         self._static_class = f"etx-static-{self.model_id}"
         self.on_msg(self._on_request)
 
@@ -57,6 +57,12 @@ class Explorer(anywidget.AnyWidget):
         if len(target) > 1 or not set(target) <= set(_TARGET_KINDS):
             raise traitlets.TraitError(f"{target!r} is no target. Give one of: {', '.join(_TARGET_KINDS)}.")
         return target
+
+    @traitlets.observe("selection")
+    def _forget_target(self, _change: Any) -> None:
+        """A row that Python chooses replaces the target. The browser sends both together."""
+        if "selection" not in self._property_lock:
+            self.target = {}
 
     @property
     def row_count(self) -> int:

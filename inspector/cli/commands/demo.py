@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import tempfile
 from pathlib import Path
 
@@ -51,4 +52,4 @@ def demo(out: Path, language: bool, device: str | None) -> None:
     click.echo(f"{FAULT}\nThe comparison is told nothing of this: it reads the files in {out}.\n")
     deliver(view_of(result), {})
     click.echo(f"\nOpen the report:  {report}")
-    click.echo(f"Or in JupyterLab: etinspect notebook {out}")
+    click.echo(f"Or in JupyterLab: etinspect notebook {shlex.quote(str(out))}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import shlex
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from typing import Any
@@ -53,7 +54,8 @@ def sweep(files: tuple[str, ...], **given: Any) -> None:
     deliver(view, given)
     if given["worst"]:
         result.worst(given["worst"])
-        click.echo(f"\nSample {view.subject.worst} is traced. Next: etinspect diff {given['worst']}")
+        folder = shlex.quote(str(given["worst"]))
+        click.echo(f"\nSample {view.subject.worst} is traced. Next: etinspect diff {folder}")
     if not result.complete or any(each.failure for each in view.subject.samples):
         raise SystemExit(_INCOMPLETE)
 

@@ -10,7 +10,7 @@ from functools import cache, partial
 from inspector.backends.portable import PORTABLE
 from inspector.ir.graph import ExportedGraph, Graph, Node
 from inspector.ir.origin import Frame
-from inspector.mapping.method import Method
+from inspector.mapping.method import Method, is_quantizing
 from inspector.mapping.placement import Placement
 from inspector.views.explorer.source import cited_file
 from inspector.views.render.audience import Audience
@@ -59,11 +59,11 @@ def _inputs(program: ExportedGraph, graph: Graph) -> dict[str, GraphNode]:
 
 
 def _described(method: Method, node: Node, audience: Audience) -> GraphNode:
-    origin = method.origins[node]
+    origin, quantizes = method.origins[node], is_quantizing(node)
     return GraphNode(
         node.name,
         node.op,
-        "bookkeeping" if _BOOKKEEPING.search(node.op) else "operator",
+        "bookkeeping" if _BOOKKEEPING.search(node.op) else "quantizing" if quantizes else "operator",
         inputs=node.inputs,
         outputs=node.outputs,
         handle=node.handle,
@@ -71,7 +71,8 @@ def _described(method: Method, node: Node, audience: Audience) -> GraphNode:
         aten_op=origin.aten_op,
         module=origin.module,
         source=audience.cite(origin.source) or "",
-        placed=bool(origin.module or origin.module_class),
+        # A quantizer leaves its nodes in the root module, though each serves one layer.
+        placed=bool(origin.module or (origin.module_class and not quantizes)),
     )
 
 

@@ -2,42 +2,53 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from inspector.backends.portable import PORTABLE
-from inspector.diff.result import Diagnosis, Row
+from inspector.diff.result import CULPRIT, UNCHECKED, Diagnosis, Row
+from inspector.findings import MATCH, Cause, Severity
 from inspector.mapping.instructions import InstructionInfo, static_placement
-from inspector.mapping.method import Method
+from inspector.mapping.method import Method, computing_nodes
 from inspector.mapping.placement import Placement
 from inspector.progress import with_progress
 from inspector.stages.names import stage_graphs
-from inspector.views.diff import NO_ALLOWANCE, notes_of, row_values
+from inspector.views.diff import (
+    NO_ALLOWANCE,
+    error_against_allowance,
+    next_step,
+    notes_of,
+    overview_sections,
+    row_values,
+    told_by,
+)
 from inspector.views.explorer.cases import cases_sections
 from inspector.views.explorer.graph import aten_nodes, edge_nodes
 from inspector.views.explorer.source import files_at_hand
 from inspector.views.explorer.tensor_detail import TensorDetail
 from inspector.views.render.audience import Audience
 from inspector.views.wording import counted
-from inspector_widgets.page import Page
+from inspector_widgets.page import Mark, Page, suspect_rows
 from inspector_widgets.sections import Tab, Text
 
 
 def diagnosis_page(diagnosis: Diagnosis, audience: Audience) -> Page:
-    rows = [shown_row(row, audience) for row in diagnosis.rows]
-    origins = set(map(audience.clause, diagnosis.inputs.values()))
+    rows = [shown_row(row, audience) | _for_the_page(diagnosis, row, audience) for row in diagnosis.rows]
+    overview, usual = overview_sections(diagnosis, audience)
+    notes = [each for each in notes_of(diagnosis) if each.severity < Severity.ROUTINE]
     placements: dict[Method, dict[int, Placement]] = {}
     for run in diagnosis.runs.values():
         placements.setdefault(run.method, {})[id(run.placement)] = run.placement
-    return replace(
+    page = replace(
         _graphs_page({method: list(each.values()) for method, each in placements.items()}, audience),
         verdict=diagnosis.verdict,
         summary=replace(audience, folders=False).sentence(diagnosis.summary),
-        notes=[audience.sentence(each) for each in notes_of(diagnosis) if each != diagnosis.summary],
-        remarks=[f"Inputs: {origin}" for origin in origins if len(origins) == 1],
-        sections=[Text([" ".join(map(audience.sentence, diagnosis.overview))])] if diagnosis.overview else [],
+        notes=[audience.sentence(each) for each in notes if each not in told_by(diagnosis.summary)],
+        sections=[Text([" ".join(overview)] if overview else []), usual],
+        marks=list(_marks(diagnosis, audience)),
         checked=diagnosis.checked,
         total=len(rows),
         rows=rows,
@@ -45,6 +56,50 @@ def diagnosis_page(diagnosis: Diagnosis, audience: Audience) -> Page:
         custom_metrics=list(diagnosis.rows[0].custom) if rows else [],
         tabs=[Tab("Test cases", partial(cases_sections, diagnosis.cases, rows))] if diagnosis.cases else [],
     )
+    return replace(page, opening_row=_opening_row(diagnosis, page))
+
+
+def _for_the_page(diagnosis: Diagnosis, row: Row, audience: Audience) -> dict[str, Any]:
+    """The keys that `EXTRA_KEYS` of browser/node_table.js lists. The browser decides none of this itself."""
+    logged = [node for node in row.nodes if row.value in node.outputs and row.backend == PORTABLE]
+    return {
+        # A row also lists the views and quantize nodes around its operators. Its status is not theirs.
+        "judged_nodes": [node.name for node in dict.fromkeys([*computing_nodes(row.nodes), *logged])],
+        "has_tolerance": row.has_tolerance,
+        "judgment": error_against_allowance(row) if row.status == CULPRIT else None,
+        "next_step": next_step(diagnosis, row, audience),
+    }
+
+
+def _marks(diagnosis: Diagnosis, audience: Audience) -> Iterator[Mark]:
+    methods = list(dict.fromkeys(run.method for run in diagnosis.runs.values()))
+    for finding in diagnosis.findings:
+        is_fault = finding.severity is Severity.FAULT and finding.cause is Cause.EXPORT
+        if not is_fault and finding.severity is not Severity.WARNING:
+            continue
+        for name in finding.aten_nodes:
+            holders = [each for each in methods if name in _aten_names(each)]
+            # A finding does not say which method it is of, and names repeat between methods.
+            if len(holders) == 1:
+                is_alone = is_fault and len(finding.aten_nodes) == 1
+                yield Mark(
+                    holders[0].name, name, "culprit" if is_alone else "suspect", audience.sentence(finding)
+                )
+
+
+def _aten_names(method: Method) -> set[str | None]:
+    return {method.origins[node].aten_node for node in method.program.graph.nodes}
+
+
+def _opening_row(diagnosis: Diagnosis, page: Page) -> int | None:
+    """A match opens on its largest error. Any other verdict opens only on what it is about."""
+    if page.culprits or page.marks:
+        return next(iter(page.culprits), None)
+    if diagnosis.verdict == MATCH:
+        return next(iter(suspect_rows(page)), None)
+    named = (row for each in diagnosis.findings if each.severity <= Severity.DOUBT for row in each.rows)
+    unchecked = (at for at, row in enumerate(diagnosis.rows) if row.status == UNCHECKED)
+    return next(itertools.chain(named, unchecked), None)
 
 
 def shown_row(row: Row, audience: Audience) -> dict[str, Any]:
@@ -56,13 +111,17 @@ def instructions_page(
     instructions: Sequence[InstructionInfo], methods: Mapping[str, Method], audience: Audience
 ) -> Page:
     rows = [
-        audience.row(each.as_dict()) | {"partition": each.backend != PORTABLE and len(each.aten_nodes) > 1}
+        audience.row(each.as_dict())
+        | {
+            "partition": each.backend != PORTABLE and len(each.aten_nodes) > 1,
+            "judged_nodes": each.edge_nodes,
+        }
         for each in instructions
     ]
     delegates = sum(each.backend != PORTABLE for each in instructions)
     page = _graphs_page({method: [static_placement(method)] for method in methods.values()}, audience)
     summary = f"{counted(len(rows), 'instruction')}, {delegates:,} delegated. No tensor was compared."
-    return replace(page, summary=summary, rows=rows)
+    return replace(page, summary=summary, rows=rows, opening_row=0 if rows else None)
 
 
 def _graphs_page(placements: Mapping[Method, Sequence[Placement]], audience: Audience) -> Page:

@@ -10,6 +10,7 @@ from typing import Any
 from inspector.views.render.text import printable
 from inspector.views.wording import number
 from inspector_widgets.page import Page
+from inspector_widgets.paths import short_names
 from inspector_widgets.sections import Entries, KeyFigures, Notes, Section, ShadedText, Table, Text
 
 _MARKDOWN_SYNTAX = re.compile(r"([\\`*_\[\]<>|~#&!@$:])")
@@ -48,13 +49,20 @@ _NUMBERS: dict[str, Callable[[Any], str]] = {
 def _cell(kind: str, value: Any) -> str:
     if value is None:
         return ""
-    if kind == "source":
-        return str(value).replace("\\", "/").rpartition("/")[2]
     return short_list(value) if isinstance(value, list | tuple) else _NUMBERS.get(kind, str)(value)
 
 
-def _sections(page: Page) -> list[Section]:
-    return [each for each in page.sections if isinstance(each, Section) and not each.detail]
+def _column_cells(kind: str, values: Sequence[Any]) -> list[str]:
+    if kind != "source":
+        return [_cell(kind, each) for each in values]
+    places = [str(each or "").rpartition(":") for each in values]
+    short = short_names(file for file, _, _ in places)
+    return [short[file] + colon + line for file, colon, line in places]
+
+
+def _sections(page: Page, verbose: bool = True) -> list[Section]:
+    plain = (each for each in page.sections if isinstance(each, Section) and not each.detail)
+    return [each for each in plain if verbose or not each.routine]
 
 
 def _lines(section: Section) -> Iterator[tuple[int, str]]:
@@ -80,23 +88,25 @@ def _cells(table: Table, top: int) -> tuple[str, list[tuple[bool, list[str]]]]:
     columns = [
         (column.kind in _NUMBERS, [column.label, *cells])
         for column in table.columns
-        if not column.detail and any(cells := [_cell(column.kind, row[column.key]) for row in rows])
+        if not column.detail and any(cells := _column_cells(column.kind, [row[column.key] for row in rows]))
     ]
     return table.title + (
         f" ({len(rows)} of {len(table.rows):,})" if len(rows) < len(table.rows) else ""
     ), columns
 
 
-def notes_of(page: Page) -> list[str]:
-    notes = (note for each in _sections(page) if isinstance(each, Notes) for note in each.notes)
+def notes_of(page: Page, verbose: bool = False) -> list[str]:
+    notes = (note for each in _sections(page, verbose) if isinstance(each, Notes) for note in each.notes)
     return [f"Note: {printable(note)}" for note in notes]
 
 
-def terminal_text(page: Page, top: int | None = None, style: Callable[[str], str] = str) -> str:
+def terminal_text(
+    page: Page, top: int | None = None, style: Callable[[str], str] = str, verbose: bool = False
+) -> str:
     """Without the notes. A table shows `top` rows, or all for 0; without `top` there are no tables."""
     verdict = [style(page.verdict.upper())] if page.verdict else []
     lines = ["  ".join([*verdict, printable(page.summary)])] if page.summary else []
-    for section in _sections(page):
+    for section in _sections(page, verbose):
         lines += ["  " * depth + printable(line) for depth, line in _lines(section)]
         if isinstance(section, Table) and section.rows and top is not None:
             title, columns = _cells(section, top)

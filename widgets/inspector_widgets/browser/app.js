@@ -94,6 +94,7 @@ export function mount(parent, host) {
   const store = new Store({
     ...NO_FOCUS,
     row: page.opening_row,
+    anchor: null,
     tab: page.opening_tab,
     group: "",
     metric: "rel_l2",
@@ -104,10 +105,19 @@ export function mount(parent, host) {
   /** @param {string} text */
   const say = (text) => void (fill(notice, text).hidden = !text);
 
-  /** Without a row or a focus, it is the opening row. @param {Partial<Place>} place */
+  const [mark] = page.marks;
+  const opening =
+    page.opening_row === null && mark
+      ? { aten: mark.aten_node, method: mark.method }
+      : { row: page.opening_row };
+
+  /** Without a row or a focus, it is what the verdict is about. @param {Partial<Place>} place */
   function select({ tab = store.state.tab, group = store.state.group, ...wanted }) {
     const named = Object.entries(wanted).filter(([, name]) => name != null);
-    const place = model.resolve(named.length ? wanted : { row: page.opening_row }, store.state.row);
+    const place = model.resolve(
+      named.length ? wanted : opening,
+      store.state.row ?? store.state.anchor ?? null,
+    );
     store.set({ ...place, tab, group });
     const what = named.map(([kind, name]) => `${KINDS[kind]} ${name}`).join(" with the ");
     if (!place) say(`There is no ${what}, so the selection stays as it was.`);

@@ -1,6 +1,6 @@
 import { Axes, SHAPES, linearScale, series } from "./axes.js";
 import { card, dropdown, fill, h, svg } from "./dom.js";
-import { formatInteger, shortOp, shortSource } from "./format.js";
+import { formatInteger, shortOp } from "./format.js";
 import { chosenMetric } from "./metrics.js";
 
 /** @type {Record<string, string>} */
@@ -216,7 +216,7 @@ export function errorChart(context) {
     axes.say(x, [
       [h("b", {}, `${row.row} ${shortOp(row.op)} `), row.status],
       row.module,
-      shortSource(row.source),
+      model.short(row.source),
       values,
     ]);
   });

@@ -58,9 +58,6 @@ export const NUMBER_FORMATS = {
 /** @type {(count: number, noun: string) => string} */
 export const counted = (count, noun) => `${formatInteger(count)} ${noun}${count === 1 ? "" : "s"}`;
 
-/** `file:line` without its folders. @param {string | undefined} source */
-export const shortSource = (source) => (source ?? "").replace(/^.*[\\/]/, "");
-
 /** `aten.add.Tensor` as `add`, also in a list of operators. @param {string} op */
 export const shortOp = (op) =>
   op.replace(/(?<=^|, )(?:aten|dim_order_ops|quantized_decomposed|torchao)\.(\w+)(?:\.\w+)?(?=$|, )/g, "$1");

@@ -1,5 +1,5 @@
 import { svg } from "./dom.js";
-import { counted, shortBackend, shortOp, shortSource } from "./format.js";
+import { counted, shortBackend, shortOp } from "./format.js";
 
 /** @typedef {import("./graph_boxes.js").Box} Box */
 /** @typedef {import("./readings.js").Reading} Reading */
@@ -65,7 +65,7 @@ function drawBox(box, look) {
     !open && box.nodes.some((each) => look.selected.has(each)) && "etx-selected",
     !open && look.found.size > 0 && box.nodes.some((each) => look.found.has(each)) && "etx-found",
   ];
-  const about = node ? [node.name, node.op, node.module, shortSource(node.source)] : [folding.module];
+  const about = node ? [node.name, node.op, node.module, node.source] : [folding.module];
   const face = svg(
     "g",
     {

@@ -24,10 +24,14 @@ class Folded {
   /** Opened to show the selection, and folded again when it moves on. @type {Set<Box>} */
   passing = new Set();
 
-  /** @param {Graph} graph */
-  constructor(graph) {
+  /**
+   * @param {Graph} graph
+   * @param {boolean} showsQuantizing
+   */
+  constructor(graph, showsQuantizing) {
+    const { root, plain_root = root } = graph.document;
     this.graph = graph;
-    this.root = new Box(graph, graph.document.root);
+    this.root = new Box(graph, showsQuantizing ? root : plain_root);
     let shown = [this.root];
     for (;;) {
       const groups = shown.filter((box) => !box.node).sort((a, b) => b.nodes.length - a.nodes.length);
@@ -59,6 +63,7 @@ export function graphView({ host, model, store, select, signal }) {
   const backends = [...new Set(model.rows.filter(isDelegate).map((row) => row.backend))];
   const offered = ["own", "accumulated"].filter(() => model.compared).concat("backend", model.page.shares);
   let [stage, coloring, drawnAs, version] = ["Edge", offered[0], "", 0];
+  let showsQuantizing = false;
   /** @type {string[]} */
   let words = [];
   /** @type {GraphNode[]} */
@@ -71,17 +76,17 @@ export function graphView({ host, model, store, select, signal }) {
   /** @param {Graph} edge */
   function folded(edge) {
     const at = stage === "ATen" ? model.page.aten_graphs.indexOf(edge.method) : -1;
-    const key = `${at} ${edge.method}`;
+    const [key, shows] = [`${at} ${showsQuantizing} ${edge.method}`, showsQuantizing];
     const load = async () =>
-      new Folded(at < 0 ? edge : new Graph(model, edge.method, await host.part(`aten-${at}`)));
+      new Folded(at < 0 ? edge : new Graph(model, edge.method, await host.part(`aten-${at}`)), shows);
     if (!graphs.has(key)) graphs.set(key, load());
     return /** @type {Promise<Folded>} */ (graphs.get(key));
   }
 
   /** @param {boolean} follow Whether to open the path to the selection. */
   async function draw(follow) {
-    const { row, graph: edge, nodes } = model.selected(store.state);
-    if (!row || !edge) return;
+    const { row, run, graph: edge, nodes } = model.selected(store.state);
+    if (!edge) return;
     const wanted = ++version;
     element.setAttribute("aria-busy", "true");
     const view = await folded(edge);
@@ -90,32 +95,35 @@ export function graphView({ host, model, store, select, signal }) {
     if (wanted !== version) return;
     const { graph, root } = view;
     const isAten = graph !== edge;
-    const isNew = !drawnAs.startsWith(`${isAten} ${edge.method} `);
-    if (drawnAs !== (drawnAs = `${isAten} ${edge.method} ${row.run}`)) readings = new WeakMap();
+    const drawing = `${isAten} ${showsQuantizing} ${edge.method} `;
+    const isNew = !drawnAs.startsWith(drawing);
+    if (drawnAs !== (drawnAs = `${drawing}${run}`)) readings = new WeakMap();
+    quantizing.hidden = !graph.document.plain_root;
 
     const atenNames = store.state.aten ? [store.state.aten] : nodes.map((node) => node.aten_node);
     const selected = new Set(isAten ? atenNames.flatMap((name) => graph.named(name) ?? []) : nodes);
     const holder = selected.size ? root.around(selected) : root;
     const isModule = holder.folding.module === store.state.module;
     // A line's nodes lie all over the model, so the path leads to those of the selected row.
-    const ofRow = new Set(model.nodesOf(row).map((node) => (isAten ? node.aten_node : node.name)));
+    const ofSelectedRow = new Set(row ? model.nodesOf(row) : []);
+    const ofRow = new Set([...ofSelectedRow].map((node) => (isAten ? node.aten_node : node.name)));
     const near = store.state.line ? [...selected].filter((node) => ofRow.has(node.name)) : [];
     const target = near.length ? root.around(new Set(near)) : holder;
     if (follow && !picked) view.passing = new Set([...target.ancestors, ...(target.node ? [] : [target])]);
-    found = words.length
-      ? root.nodes.filter((node) => words.every((word) => textOf(node).includes(word)))
-      : [];
+    /** @param {(node: GraphNode) => string} textOf */
+    const matching = (textOf) =>
+      root.nodes.filter((node) =>
+        words.every((word) => textOf((isAten && edge.ofAten(node.name)[0]) || node).includes(word)),
+      );
+    // One line of code holds many nodes, so it counts only where no name fits.
+    found = words.length ? matching((node) => model.namesOf(node)) : [];
+    if (words.length && !found.length) found = matching((node) => model.textOf(node));
 
-    /** @param {GraphNode} node */
-    function textOf(node) {
-      return model.textOf((isAten && edge?.ofAten(node.name)[0]) || node);
-    }
     /** @param {Box} box */
     const edgeNodes = (box) => (isAten ? box.nodes.flatMap((node) => edge.ofAten(node.name)) : box.nodes);
     /** @param {Box} box */
     const reading = (box) =>
-      readings.get(box) ??
-      /** @type {any} */ (readings.set(box, read(edge, edgeNodes(box), row.run)).get(box));
+      readings.get(box) ?? /** @type {any} */ (readings.set(box, read(edge, edgeNodes(box), run)).get(box));
     /** @param {Box} box */
     function mark(box) {
       const known = reading(box);
@@ -127,7 +135,7 @@ export function graphView({ host, model, store, select, signal }) {
         return { text: backendsText(known), heat, color: BACKEND_COLORS.at(at % BACKEND_COLORS.length) };
       }
       // Of a node's several outputs, the selected one is shown.
-      const isLogged = row && box.node && edgeNodes(box).some((node) => node.outputs.includes(row.value));
+      const isLogged = row && box.node && edgeNodes(box).some((node) => ofSelectedRow.has(node));
       return errorMark(known, isLogged ? row : known[coloring], coloring === "own" ? "own_rel_l2" : "rel_l2");
     }
     /** @param {Box} box */
@@ -135,7 +143,8 @@ export function graphView({ host, model, store, select, signal }) {
       picked = box;
       view.toggle(box);
       const { node, folding } = box;
-      if (node && isAten && !edge?.ofAten(node.name).length) store.set({ ...NO_FOCUS, aten: node.name });
+      if (node && isAten && !edge?.ofAten(node.name).length)
+        store.set({ ...NO_FOCUS, row: null, aten: node.name });
       else if (node) select(isAten ? { aten: node.name } : { node: node.name });
       else if (folding.is_module) select({ module: folding.module });
       redraw(false);
@@ -200,7 +209,28 @@ export function graphView({ host, model, store, select, signal }) {
     coloring = chosen;
     redraw(false);
   });
-  const header = [model.page.aten_graphs.length > 0 ? stages : h("h3", {}, "Graph"), menu, search];
+  function toggleQuantizing() {
+    showsQuantizing = !showsQuantizing;
+    quantizing.setAttribute("aria-pressed", String(showsQuantizing));
+    redraw(true);
+  }
+  const quantizing = h(
+    "button",
+    {
+      class: "etx-button",
+      "aria-pressed": "false",
+      hidden: true,
+      title: "Show the quantize and dequantize nodes",
+      onclick: toggleQuantizing,
+    },
+    "Q/DQ",
+  );
+  const header = [
+    model.page.aten_graphs.length > 0 ? stages : h("h3", {}, "Graph"),
+    menu,
+    quantizing,
+    search,
+  ];
   const element = card("graph", header, viewport.element, legend);
   store.watch(SELECTION, () => redraw(true));
   return element;

@@ -1,5 +1,5 @@
 import { fill, h } from "./dom.js";
-import { formatError, formatInteger, shortOp, statusLook } from "./format.js";
+import { formatInteger, shortOp, statusLook } from "./format.js";
 import { sourceLabel } from "./node_columns.js";
 
 const MOST_SHOWN = 3;
@@ -44,13 +44,7 @@ function culprits({ model, store, select }) {
         row.module && ` ${shortOp(row.op)}`,
       ),
       h("code", { title: row.source }, sourceLabel(model, row)),
-      h(
-        "span",
-        { class: "etx-dim" },
-        "own error ",
-        h("b", {}, formatError(row.own_rel_l2)),
-        `, rounding explains ${formatError(row.allowance)}`,
-      ),
+      h("span", { class: "etx-dim" }, row.judgment),
       h("span", { title: row.finding }, row.finding),
     );
   }
@@ -92,6 +86,9 @@ export function headline(context) {
       page.total > 0 && coverage(page),
     ),
     page.culprits.length > 0 && culprits(context),
+    [...new Set(page.culprits.map((number) => context.model.rows[number].next_step))].map(
+      (text) => text && h("p", { class: "etx-next-step" }, text),
+    ),
     page.notes.length > 0 && shortList("notes", page.notes, (note) => h("p", { class: "etx-note" }, note)),
   );
 }

@@ -33,7 +33,7 @@ export const isDelegate = (row) => !["portable", "output"].includes(row.backend)
 
 /** What can be selected beside a row. At most one of them is set. */
 export const NO_FOCUS = { node: null, aten: null, module: null, line: null };
-export const SELECTION = /** @type {(keyof State)[]} */ (["row", ...Object.keys(NO_FOCUS)]);
+export const SELECTION = /** @type {(keyof State)[]} */ (["row", "anchor", ...Object.keys(NO_FOCUS)]);
 
 /** @type {(path: string, module: string) => boolean} */
 export const isWithin = (path, module) => path === module || path.startsWith(`${module}.`);
@@ -118,10 +118,17 @@ export class Graph {
     return aten ? this.ofAten(aten) : line ? this.ofLine(line) : null;
   }
 
-  /** The rows, of all runs, whose tensor a node helps to compute. @param {GraphNode} node */
+  /** What findings say of these nodes. @param {GraphNode[]} nodes */
+  marksOf(nodes) {
+    return this.#model.page.marks.filter(
+      (mark) => mark.method === this.method && nodes.some((node) => node.aten_node === mark.aten_node),
+    );
+  }
+
+  /** The rows, of all runs, whose status is about a node. @param {GraphNode} node */
   rowsOf(node) {
     /** @param {Row} row */
-    const namesOf = (row) => (row.method === this.method ? row.edge_nodes : []);
+    const namesOf = (row) => (row.method === this.method ? row.judged_nodes : []);
     return this.#index("rows", this.#model.rows, namesOf).get(node.name) ?? [];
   }
 }
@@ -132,6 +139,7 @@ export class Model {
   #graphs = new Map();
   /** @type {Map<number | null, Row[]>} */
   #byInstruction = new Map();
+  #shortNames;
 
   /** @param {Page} page */
   constructor(page) {
@@ -139,6 +147,7 @@ export class Model {
     this.lines = page.frames.map(lineOf);
     /** @type {Row[]} */
     this.rows = records(page.rows);
+    this.#shortNames = new Map(page.short_names);
     this.compared = page.metrics.length > 0;
     this.rows.forEach((row, number) => {
       row.row = number;
@@ -156,31 +165,37 @@ export class Model {
     return this.#graphs.get(method);
   }
 
-  /** The nodes that a row stands for. Of a kernel's, only the one whose value it logs. @param {Row} row */
-  nodesOf(row) {
-    const nodes = this.graph(row.method)?.ofRow(row) ?? [];
-    if (row.backend !== "portable") return nodes;
-    const logged = nodes.filter((node) => node.outputs.includes(row.value));
-    return logged.length ? logged : nodes;
+  /** A file or `file:line` with only the folders that tell it from others. @param {string | undefined} source */
+  short(source = "") {
+    const [, file, line] = source.match(/^(.*?)(:\d+)?$/s) ?? [];
+    return (this.#shortNames.get(file) ?? file.replace(/^.*[\\/]/, "")) + (line ?? "");
   }
 
-  /** The selected row, its graph, and the selected nodes. @param {Place} place */
+  /** The nodes that a row's status is about. @param {Row} row */
+  nodesOf(row) {
+    const graph = this.graph(row.method);
+    return row.judged_nodes.flatMap((name) => graph?.named(name) ?? []);
+  }
+
+  /** The selected row, if any, and the graph, run and nodes in view. @param {Place} place */
   selected(place) {
     const row = place.row === null ? undefined : this.rows[place.row];
-    const graph = row && this.graph(row.method);
+    const anchor = row ?? this.rows[place.anchor ?? 0];
+    const graph = anchor && this.graph(anchor.method);
     const focus = graph?.inFocus(place);
-    return { row, graph, nodes: focus ?? (row ? this.nodesOf(row) : []), isFocused: Boolean(focus) };
+    const nodes = focus ?? (row ? this.nodesOf(row) : []);
+    return { row, graph, run: anchor?.run, nodes, isFocused: Boolean(focus) };
   }
 
   /** The rows that compute the selected node, module or line, in the selected run. @param {Place} place */
   related(place) {
-    const { row, graph, nodes, isFocused } = this.selected(place);
+    const { run, graph, nodes, isFocused } = this.selected(place);
     const rows = graph && isFocused ? nodes.flatMap((node) => graph.rowsOf(node)) : [];
-    return new Set(rows.filter(({ run }) => run === row?.run));
+    return new Set(rows.filter((row) => row.run === run));
   }
 
   /**
-   * Completes a selection: a node, a module or a line gets the worst row that computes it.
+   * Completes a selection: a node, a module or a line gets the worst row that is about it, or none.
    * @param {Partial<Place> & {method?: string | null}} wanted
    * @param {number | null} current The selected row, whose method and run are kept where possible.
    * @returns {Partial<Place> | null} Null if there is no such thing.
@@ -188,8 +203,9 @@ export class Model {
   resolve({ row = null, method, ...rest }, current) {
     if (row !== null && !this.rows[row]) return null;
     const near = this.rows[row ?? current ?? 0];
+    if (rest.line) rest.line = this.#fullLine(rest.line);
     const focus = Object.entries(rest).find(([key, name]) => key in NO_FOCUS && name);
-    if (!focus || !near) return focus ? null : { ...NO_FOCUS, row };
+    if (!focus || !near) return focus ? null : { ...NO_FOCUS, row, anchor: near?.row ?? null };
     for (const name of method ? [method] : [near.method, ...this.page.graphs.map(([each]) => each)]) {
       const graph = this.graph(name);
       const nodes = graph?.inFocus(rest);
@@ -199,12 +215,17 @@ export class Model {
       const inRun = rows.filter(({ run }) => run === near.run);
       const among = inRun.length ? inRun : rows;
       const logged = rest.node ? among.filter(({ value }) => values.has(value)) : [];
-      const chosen =
-        (row !== null && rows.includes(near) ? near : worstOf(logged.length ? logged : among)) ??
-        (near.method === name ? near : this.rows.find((each) => each.method === name));
-      return { ...NO_FOCUS, row: chosen?.row ?? null, [focus[0]]: focus[1] };
+      const chosen = row !== null && rows.includes(near) ? near : worstOf(logged.length ? logged : among);
+      const anchor = chosen ?? (near.method === name ? near : this.rows.find((each) => each.method === name));
+      return { ...NO_FOCUS, row: chosen?.row ?? null, anchor: anchor?.row ?? null, [focus[0]]: focus[1] };
     }
     return null;
+  }
+
+  /** A line may be named by the end of its path, where that fits one file. @param {string} line */
+  #fullLine(line) {
+    const fitting = new Set(this.lines.filter((each) => each.replaceAll("\\", "/").endsWith(`/${line}`)));
+    return fitting.size === 1 && !this.lines.includes(line) ? [...fitting][0] : line;
   }
 
   /**
@@ -219,17 +240,17 @@ export class Model {
     /** @param {Row} each */
     const agrees = (each) => (method ?? each.method) === each.method && (run ?? each.run) === each.run;
     const worst = worstOf(this.#byInstruction.get(instruction)?.filter(agrees) ?? []);
-    return worst ? { ...NO_FOCUS, row: worst.row } : null;
+    return worst ? { ...NO_FOCUS, row: worst.row, anchor: worst.row } : null;
   }
 
   /** A test of whether a link points into the selection. @param {Place} place */
   touching(place) {
-    const { row, nodes } = this.selected(place);
+    const { row, graph, nodes } = this.selected(place);
     const atenNodes = new Set(nodes.map((node) => node.aten_node));
     /** @param {Link} link */
     return (link) => {
-      if (!row || (link.method && link.method !== row.method)) return false;
-      if (link.row != null) return link.row === row.row;
+      if (link.method && link.method !== graph?.method) return false;
+      if (link.row != null) return link.row === row?.row;
       if (link.instruction != null) return nodes.some((node) => node.instruction === link.instruction);
       if (link.aten_node) return atenNodes.has(link.aten_node);
       if (link.module) return link.module === (place.module ?? nodes[0]?.module);
@@ -237,9 +258,14 @@ export class Model {
     };
   }
 
-  /** All that a search looks at in a node, in lower case. @param {GraphNode} node */
+  /** What a node is called, in lower case. @param {GraphNode} node */
+  namesOf(node) {
+    return [node.name, node.aten_node, node.op, node.module].join(" ").toLowerCase();
+  }
+
+  /** Its names and its line of code, in lower case. @param {GraphNode} node */
   textOf(node) {
     const code = this.page.frames[node.frames.findLast((at) => this.lines[at] === node.source) ?? -1]?.text;
-    return [node.name, node.aten_node, node.op, node.module, node.source, code].join(" ").toLowerCase();
+    return [this.namesOf(node), node.source, code].join(" ").toLowerCase();
   }
 }

@@ -1,5 +1,5 @@
 import { h } from "./dom.js";
-import { counted, formatText, shortBackend, shortOp, shortSource, statusLabel } from "./format.js";
+import { counted, formatText, shortBackend, shortOp, statusLabel } from "./format.js";
 import { chosenMetric, severity } from "./metrics.js";
 import { Group, ancestry } from "./module_tree.js";
 
@@ -57,7 +57,7 @@ function operatorLabel(model, row) {
 export function sourceLabel(model, row) {
   const lines = new Set(row.partition ? model.nodesOf(row).map((node) => node.source) : []);
   const others = [...lines].filter((line) => line && line !== row.source).length;
-  return shortSource(row.source) + (row.source && others ? ` +${others}` : "");
+  return model.short(row.source) + (row.source && others ? ` +${others}` : "");
 }
 
 /**
@@ -149,7 +149,7 @@ export function nodeColumns(context, open, varying) {
     numeric: true,
     descendingFirst: false,
   };
-  const sources = [...new Set(rows.map((row) => row.source))].map((source) => shortSource(source).length);
+  const sources = [...new Set(rows.map((row) => row.source))].map((source) => model.short(source).length);
   const sourceWidth = 46 + 7 * sources.reduce((most, length) => Math.max(most, Math.min(length, 32)), 0);
   const columns = [
     textColumn("row", "#", String, { ...counter, style: "etx-dim", help: "Row, in execution order" }),

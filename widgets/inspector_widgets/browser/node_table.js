@@ -12,6 +12,8 @@ import { sorted } from "./sorting.js";
 
 const LEAST_WIDTH_FOR_SOURCE = 790;
 const MOST_UNFOLDED_RUNS = 3;
+/** What a row has for the page's sake, beside the columns of `diff.table`. */
+const EXTRA_KEYS = ["partition", "judged_nodes", "has_tolerance", "judgment", "next_step"];
 
 /** @param {Context} context */
 export function nodeTable(context) {
@@ -39,6 +41,7 @@ export function nodeTable(context) {
     onSort: refresh,
   });
   const footer = h("footer");
+  const hiddenHint = h("b", { role: "status" });
   const grouping = h(
     "button",
     { class: "etx-button", "aria-pressed": "false", onclick: toggleTree },
@@ -66,6 +69,7 @@ export function nodeTable(context) {
     ordered = order ? sorted(visible, valueOf, order.descending) : visible;
     const columns = nodeColumns(context, open, varying).filter(({ key }) => !cramped || key !== "source");
     grid.show(columns, open ? moduleTree(ordered, open) : ordered);
+    hintAtHiddenRow();
     const filtered = store.state.visible.length < model.rows.length;
     fill(
       footer,
@@ -76,6 +80,7 @@ export function nodeTable(context) {
         counted(model.rows.length, "row"),
       ),
       filtered && h("button", { class: "etx-link", onclick: clear }, "Clear filters"),
+      hiddenHint,
       h("span", { class: "etx-push" }, open ? "↑ ↓ move, ← → fold" : "↑ ↓ move"),
       runs > 1 && folding,
       grouping,
@@ -83,7 +88,16 @@ export function nodeTable(context) {
     );
   }
 
+  function hintAtHiddenRow() {
+    const { row } = model.selected(store.state);
+    fill(
+      hiddenHint,
+      row && !store.state.visible.includes(row) && `The filters hide the selected row ${row.row}.`,
+    );
+  }
+
   function followSelection() {
+    hintAtHiddenRow();
     const { row } = model.selected(store.state);
     related = model.related(store.state);
     if (folded && row && !ordered.includes(row)) refresh();
@@ -116,8 +130,11 @@ export function nodeTable(context) {
     grid.moveCursor(grid.items.findIndex((other) => other.path === path));
   }
 
-  const keys = ["row", ...model.page.rows.columns.map(([key]) => key).filter((key) => key !== "partition")];
-  const csv = csvButton("nodes", keys, () => (folded ? store.state.visible : ordered));
+  const keys = [
+    "row",
+    ...model.page.rows.columns.map(([key]) => key).filter((key) => !EXTRA_KEYS.includes(key)),
+  ];
+  const csv = csvButton("nodes", keys, () => ordered);
   store.watch(["visible", "metric"], () => {
     const [before, { order }] = [metric, grid];
     metric = chosenMetric(context);

@@ -1,5 +1,5 @@
 import { card, emptyState, fill, h } from "./dom.js";
-import { counted, formatError, formatInteger, formatText, shortSource, statusLabel } from "./format.js";
+import { counted, formatError, formatInteger, formatText, statusLabel } from "./format.js";
 import { SELECTION } from "./model.js";
 
 const MOST_NAMES = 2;
@@ -27,16 +27,17 @@ function chips(names, chip) {
 }
 
 /**
+ * @param {import("./model.js").Model} model
  * @param {Frame[]} frames Outermost first.
  * @param {string} source The user's own line among them.
  */
-function sourceStep(frames, source) {
+function sourceStep(model, frames, source) {
   /** @param {Frame} frame */
   const place = (frame) => `${frame.file}:${frame.line}`;
   /** @param {Frame} frame */
   const entry = (frame) =>
-    h("span", { title: place(frame) }, h("b", {}, shortSource(place(frame))), dim(` in ${frame.function}`));
-  const own = frames.findLast((frame) => shortSource(place(frame)) === shortSource(source));
+    h("span", { title: place(frame) }, h("b", {}, model.short(place(frame))), dim(` in ${frame.function}`));
+  const own = frames.findLast((frame) => place(frame) === source);
   const stack = frames.map((frame) => [
     h("div", { class: "etx-dim" }, `${place(frame)} in ${frame.function}`),
     frame.text && h("pre", {}, frame.text.trim()),
@@ -48,12 +49,35 @@ function sourceStep(frames, source) {
   ];
 }
 
+/** @type {(row: Row, handles: number[]) => Child} */
+function instructionStep(row, handles) {
+  const details = [
+    row.method,
+    row.run != null && `run ${row.run}`,
+    row.output != null && `output ${row.output}`,
+    handles.length > 3
+      ? `${handles.length} debug handles`
+      : handles.length && `debug handle ${formatText(handles)}`,
+    row.evidence === "by handle" && "which may run only some of these nodes",
+    row.pairing && `pairing: ${row.pairing}`,
+  ];
+  return (
+    row.instruction != null &&
+    step(
+      "Instruction",
+      h("b", {}, row.instruction),
+      ` on ${row.backend}`,
+      dim(", ", details.filter(Boolean).join(", ")),
+    )
+  );
+}
+
 /** @param {Row} row */
 function figures(row) {
   /** @type {[string, string, unknown][]} */
   const entries = [
     ["Own error", formatError(row.own_rel_l2), true],
-    ["Rounding explains", formatError(row.allowance), true],
+    [row.has_tolerance ? "Tolerance" : "Rounding explains", formatError(row.allowance), true],
     ["Accumulated", formatError(row.rel_l2), true],
     ["Max absolute", formatError(row.max_abs), true],
     [
@@ -73,12 +97,13 @@ function figures(row) {
 
 /**
  * Says how the row relates to the selected node, module or line.
+ * @param {import("./model.js").Model} model
  * @param {Place} place
  * @param {GraphNode[]} nodes
- * @param {Set<Row>} rows
  */
-function relation({ node, aten, module, line }, nodes, rows) {
-  const name = h("code", {}, node ?? aten ?? module ?? shortSource(line ?? ""));
+function relation(model, place, nodes) {
+  const [{ node, aten, module, line }, rows] = [place, model.related(place)];
+  const name = h("code", {}, node ?? aten ?? module ?? model.short(line ?? ""));
   if (!nodes.length) return [name, " became no node of the edge graph. "];
   if (!rows.size) return [name, " has no row of its own. "];
   const holds = module || line ? ` has ${counted(nodes.length, "node")}.` : "";
@@ -97,7 +122,7 @@ export function provenance({ model, store, select }) {
 
   function draw() {
     const { row, graph, nodes, isFocused } = model.selected(store.state);
-    if (!row) {
+    if (!row && !isFocused) {
       fill(title, h("h3", {}, "Selection"));
       fill(body, emptyState("Select a row, a node or a line."));
       return;
@@ -113,51 +138,37 @@ export function provenance({ model, store, select }) {
         },
         name,
       );
-    const shown = isFocused ? nodes : (graph?.ofRow(row) ?? []);
+    const shown = row && graph && !isFocused ? graph.ofRow(row) : nodes;
     /** @type {<K extends keyof GraphNode>(key: K, among?: GraphNode[]) => NonNullable<GraphNode[K]>[]} */
     const distinct = (key, among = shown) =>
       /** @type {any} */ (
         [...new Set(among.map((node) => node[key]))].filter((value) => value || value === 0)
       );
     const sources = store.state.line ? [store.state.line] : distinct("source", nodes);
-    const source = sources[0] ?? (isFocused ? "" : row.source);
+    const source = sources[0] ?? (isFocused ? "" : row?.source);
     const traced = nodes.findLast((node) => node.frames.some((at) => model.lines[at] === source));
     const frames = (traced?.frames ?? []).map((at) => model.page.frames[at]);
     const modules = distinct("module");
     const isOne = isFocused && distinct("aten_op").length === 1 && modules.length <= 1;
-    const handles = isFocused ? distinct("handle") : (row.debug_handles ?? []);
-    const ofRow = !isFocused || nodes.some((node) => node.instruction === row.instruction);
-    const isOwn = nodes.length === 1 && !row.partition && nodes[0].outputs.includes(row.value);
-    const details = [
-      row.method,
-      row.run != null && `run ${row.run}`,
-      row.output != null && `output ${row.output}`,
-      handles.length > 3
-        ? `${handles.length} debug handles`
-        : handles.length && `debug handle ${formatText(handles)}`,
-      row.evidence === "by handle" && "which may run only some of these nodes",
-      row.pairing && `pairing: ${row.pairing}`,
-    ];
-    const back = h(
-      "button",
-      { class: "etx-link", onclick: () => select({ row: row.row }) },
-      `Select row ${row.row}`,
-    );
+    const isOwn = row && nodes.length === 1 && !row.partition && nodes[0].outputs.includes(row.value);
+    const back =
+      row &&
+      h("button", { class: "etx-link", onclick: () => select({ row: row.row }) }, `Select row ${row.row}`);
 
     fill(
       title,
-      statusLabel(row.status),
-      h("h3", {}, isOne ? nodes[0].aten_op : row.op),
-      h("code", {}, isOne ? modules[0] : row.module),
-      h("span", { class: "etx-dim etx-push" }, `row ${row.row}`),
+      statusLabel(row?.status),
+      h("h3", {}, isOne ? nodes[0].aten_op : (row?.op ?? "Selection")),
+      h("code", {}, isOne ? modules[0] : row?.module),
+      row && h("span", { class: "etx-dim etx-push" }, `row ${row.row}`),
     );
     fill(
       body,
-      isFocused &&
-        !isOwn &&
-        h("p", { class: "etx-visiting" }, relation(store.state, nodes, model.related(store.state)), back),
-      row.finding && h("p", { class: "etx-finding" }, row.finding),
-      model.compared && figures(row),
+      isFocused && !isOwn && h("p", { class: "etx-visiting" }, relation(model, store.state, nodes), back),
+      [...new Set([...(graph?.marksOf(nodes) ?? []).map(({ text }) => text), row?.finding])].map(
+        (text) => text && h("p", { class: "etx-finding" }, text),
+      ),
+      row && model.compared && figures(row),
       h(
         "ol",
         { class: "etx-steps" },
@@ -166,21 +177,17 @@ export function provenance({ model, store, select }) {
           sources.length > 1
             ? dim(`${sources.length} lines, marked in the source view`)
             : source
-              ? sourceStep(frames, source)
+              ? sourceStep(model, frames, source)
               : dim(model.page.left_out?.source || "The record has no source line here."),
         ),
         distinct("aten_node").length > 0 && step("ATen", chips(distinct("aten_node"), chip("aten"))),
         shown.length > 0 && step("Edge", chips(distinct("name"), chip("node"))),
-        ofRow &&
-          row.instruction != null &&
-          step(
-            "Instruction",
-            h("b", {}, row.instruction),
-            ` on ${row.backend}`,
-            dim(", ", details.filter(Boolean).join(", ")),
-          ),
+        row &&
+          (!isFocused || nodes.some((node) => node.instruction === row.instruction)) &&
+          instructionStep(row, isFocused ? distinct("handle") : (row.debug_handles ?? [])),
       ),
-      row.suspects?.length > 0 &&
+      row &&
+        row.suspects?.length > 0 &&
         h("p", { class: "etx-suspects" }, dim("Could also be "), chips(row.suspects, chip("aten"))),
     );
   }

@@ -24,12 +24,10 @@ import { append, sizeOf } from "./model.js";
 export function read(graph, nodes, run) {
   /** How many of each row's nodes are among these. @type {Map<Row, number>} */
   const counts = new Map();
-  const [backends, calls, logged] = [new Set(), new Set(), new Set()];
+  const [backends, calls] = [new Set(), new Set()];
   for (const node of nodes) {
     for (const row of graph.rowsOf(node)) {
-      if (row.run !== run) continue;
-      counts.set(row, (counts.get(row) ?? 0) + 1);
-      if (row.backend === "portable" && node.outputs.includes(row.value)) logged.add(row);
+      if (row.run === run) counts.set(row, (counts.get(row) ?? 0) + 1);
     }
     if (node.backend) backends.add(node.backend);
     if (node.instruction !== null) calls.add(node.delegated ? node.instruction : null);
@@ -44,14 +42,13 @@ export function read(graph, nodes, run) {
     partition: calls.size === 1 ? [...calls][0] : null,
   };
   for (const [row, count] of counts) {
-    const whole = logged.has(row) || count >= row.edge_nodes.length;
-    // A kernel's row also lists the views before it, which compute nothing.
-    if (!whole && row.backend === "portable") continue;
+    const whole = !row.partition || count >= row.judged_nodes.length;
     if (!whole) reading.partial.add(row);
     if (row.status === "culprit") reading.blame = whole ? "culprit" : (reading.blame ?? "suspect");
     if (sizeOf(row.own_rel_l2) > sizeOf(reading.own?.own_rel_l2)) reading.own = row;
     if (sizeOf(row.rel_l2) > sizeOf(reading.accumulated?.rel_l2)) reading.accumulated = row;
   }
+  for (const { blame } of graph.marksOf(nodes)) if (reading.blame !== "culprit") reading.blame = blame;
   return reading;
 }
 

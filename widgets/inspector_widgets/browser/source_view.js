@@ -1,5 +1,4 @@
 import { card, dropdown, emptyState, fill, h } from "./dom.js";
-import { shortSource } from "./format.js";
 import { Grid } from "./grid.js";
 import { SELECTION, lineOf, sizeOf } from "./model.js";
 import { Shares, backendsText, errorMark, read } from "./readings.js";
@@ -8,16 +7,17 @@ import { sorted } from "./sorting.js";
 /** Without a number, it is a file's heading. @typedef {{number: number | null, text: string, place: string}} Line */
 
 const LINE_HEIGHT = 20;
-const BLAME = { culprit: ["✕", "Computes a culprit"], suspect: ["?", "Part of a partition that is blamed"] };
+const BLAME = { culprit: ["✕", "Computes a culprit"], suspect: ["?", "A suspect"] };
 
 /**
  * A file that is at hand is shown whole. The lines that the record holds of the others are shown together.
- * @param {Page} page
+ * @param {import("./model.js").Model} model
  * @param {string[]} files
  * @param {string} chosen
  * @returns {Line[]}
  */
-function linesOf(page, files, chosen) {
+function linesOf(model, files, chosen) {
+  const { page } = model;
   const whole = new Map(page.files);
   /** @type {(file: string, number: number, text: string) => Line} */
   const line = (file, number, text) => ({ number, text, place: `${file}:${number}` });
@@ -29,7 +29,7 @@ function linesOf(page, files, chosen) {
         page.frames.filter((frame) => frame.file === file).map((frame) => [frame.line, frame.text]),
       );
       const lines = [...texts].sort(([a], [b]) => a - b).map(([number, text]) => line(file, number, text));
-      return [{ number: null, text: shortSource(file), place: file }, ...lines];
+      return [{ number: null, text: model.short(file), place: file }, ...lines];
     });
 }
 
@@ -65,7 +65,7 @@ export function sourceView({ host, model, store, select, signal }) {
   });
   const menu = dropdown(
     "File",
-    files.map((name) => [name, shortSource(name)]),
+    files.map((name) => [name, model.short(name)]),
     file,
     (chosen) => {
       file = chosen;
@@ -75,12 +75,12 @@ export function sourceView({ host, model, store, select, signal }) {
   );
 
   function refresh(again = false) {
-    const { row, graph } = model.selected(store.state);
-    if (!row || !graph || (drawnAs === (drawnAs = [file, row.method, row.run].join()) && !again)) return;
+    const { run, graph } = model.selected(store.state);
+    if (!graph || (drawnAs === (drawnAs = [file, graph.method, run].join()) && !again)) return;
     const shares = times && new Shares(graph, times);
-    const items = linesOf(page, files, file).map((line, position) => {
+    const items = linesOf(model, files, file).map((line, position) => {
       const nodes = graph.ofLine(line.place);
-      const reading = read(graph, nodes, row.run);
+      const reading = read(graph, nodes, run);
       const own = errorMark(reading, reading.own, "own_rel_l2");
       return {
         ...line,

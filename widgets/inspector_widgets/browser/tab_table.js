@@ -1,6 +1,6 @@
 import { csvButton } from "./csv.js";
 import { card, fill, h, searchBox } from "./dom.js";
-import { NUMBER_FORMATS, counted, formatInteger, formatText, shortSource, statusLabel } from "./format.js";
+import { NUMBER_FORMATS, counted, formatInteger, formatText, statusLabel } from "./format.js";
 import { Grid, ROW_HEIGHT } from "./grid.js";
 import { SELECTION, records } from "./model.js";
 import { sorted } from "./sorting.js";
@@ -10,14 +10,15 @@ import { sorted } from "./sorting.js";
 const MOST_LINES = 14;
 
 /**
+ * @param {import("./model.js").Model} model
  * @param {TableSection["columns"][number]} column
  * @param {Item[]} items
  * @returns {import("./grid.js").GridColumn}
  */
-function gridColumn({ key, label, kind, bar }, items) {
+function gridColumn(model, { key, label, kind, bar }, items) {
   const numeric = kind in NUMBER_FORMATS;
   const format =
-    NUMBER_FORMATS[kind] ?? (kind === "source" ? (value) => shortSource(formatText(value)) : formatText);
+    NUMBER_FORMATS[kind] ?? (kind === "source" ? (value) => model.short(formatText(value)) : formatText);
   const longest = Math.max(0, ...items.slice(0, 200).map(({ cells }) => format(cells[key]).length));
   const largest = items.reduce(
     (most, { cells }) => (Number.isFinite(cells[key]) ? Math.max(most, Math.abs(cells[key])) : most),
@@ -47,7 +48,7 @@ function gridColumn({ key, label, kind, bar }, items) {
 export function tabTable({ model, store, signal }, section) {
   /** @type {Item[]} */
   const items = records(section.rows).map((cells, at) => ({ cells, link: section.links[at] ?? null }));
-  const columns = section.columns.map((column) => gridColumn(column, items));
+  const columns = section.columns.map((column) => gridColumn(model, column, items));
   /** @param {Item} item */
   const target = ({ link }) => model.follow(link, store.state.row);
   /** @param {Item} item */

@@ -116,17 +116,29 @@ export function tabView(context, all) {
     (/** @type {any} */ { paragraphs, entries, figures, type, title }) =>
       (paragraphs ?? entries ?? figures)?.length !== 0 || (type === "text" && title),
   );
+  /** @param {Section} section */
+  function drawn(section) {
+    const element = content(context, section);
+    element.classList.toggle("etx-half", section.half);
+    if (section.caption) element.append(h("p", { class: "etx-caption" }, section.caption));
+    return element;
+  }
   /** @param {string} group */
   function page(group) {
-    const elements = sections
-      .filter((section) => section.group === group)
-      .map((section) => {
-        const element = content(context, section);
-        element.classList.toggle("etx-half", section.half);
-        if (section.caption) element.append(h("p", { class: "etx-caption" }, section.caption));
-        return element;
-      });
-    return h("div", { class: "etx-sections" }, elements);
+    const own = sections.filter((section) => section.group === group);
+    const routine = own.filter((section) => section.routine).map(drawn);
+    return h(
+      "div",
+      { class: "etx-sections" },
+      own.filter((section) => !section.routine).map(drawn),
+      routine.length > 0 &&
+        h(
+          "details",
+          { class: "etx-routine" },
+          h("summary", {}, "More"),
+          h("div", { class: "etx-sections" }, routine),
+        ),
+    );
   }
   const groups = [...new Set(sections.map(({ group }) => group))].filter(Boolean);
   if (!groups.length) return page("");

@@ -21,6 +21,8 @@ interface Row {
   source?: string;
   status?: "ok" | "culprit" | "inherited" | "unchecked";
   edge_nodes: string[];
+  /** Those of them that its status is about. */
+  judged_nodes: string[];
   aten_nodes: string[];
   [column: string]: any;
 }
@@ -28,7 +30,7 @@ interface Row {
 interface GraphNode {
   name: string;
   op: string;
-  kind: "operator" | "input" | "weight" | "bookkeeping";
+  kind: "operator" | "quantizing" | "input" | "weight" | "bookkeeping";
   outputs: string[];
   handle: number | null;
   aten_node: string | null;
@@ -55,6 +57,8 @@ interface Folding {
 interface GraphDocument {
   nodes: Columns;
   root: Folding;
+  /** Without the quantize and dequantize nodes, where there are any. */
+  plain_root?: Folding;
   layouts: { spots: [rank: number, column: number][]; routes: number[][] }[];
 }
 
@@ -109,6 +113,7 @@ interface SectionBase {
   caption: string;
   group: string;
   half: boolean;
+  routine: boolean;
 }
 interface TextSection extends SectionBase {
   type: "text";
@@ -142,6 +147,13 @@ interface ShadedSection extends SectionBase {
 }
 type Section = EntriesSection | ShadedSection | TextSection | FiguresSection | TableSection | PlotSection;
 
+interface Mark {
+  method: string;
+  aten_node: string;
+  blame: "culprit" | "suspect";
+  text: string;
+}
+
 interface Page {
   title: string;
   summary: string;
@@ -152,6 +164,8 @@ interface Page {
   total: number;
   rows: Columns;
   culprits: number[];
+  marks: Mark[];
+  short_names: [string, string][];
   opening_row: number | null;
   opening_tab: string;
   metrics: Metric[];
@@ -207,7 +221,9 @@ interface Overview {
 /** The part of the state that a host keeps: in the URL fragment, or in a trait. */
 interface Place {
   row: number | null;
-  /** At most one of these four is set. The row is then one that computes it. */
+  /** Where no row is selected, one of the method and run that are in view. */
+  anchor?: number | null;
+  /** At most one of these four is set. The row is then one that is about it, if there is one. */
   node: string | null;
   aten: string | null;
   module: string | null;

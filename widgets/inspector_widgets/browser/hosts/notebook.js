@@ -85,10 +85,11 @@ async function start(model, root, signal) {
   const app = await oncePerPage(model.get("_version"), async () => loadApp(await ask({ want: "code" })));
   signal.throwIfAborted();
   const focus = () => Object.fromEntries(FOCUS.map(([trait, name]) => [name, model.get("target")[trait]]));
+  const wanted = () => (Object.keys(model.get("target")).length ? focus() : { row: model.get("selection") });
   let writing = false;
   const explorer = app.mount(root, {
     page,
-    place: Object.keys(model.get("target")).length ? focus() : { row: model.get("selection") },
+    place: wanted(),
     onMove(place) {
       writing = true;
       model.set("selection", place.row);
@@ -108,16 +109,14 @@ async function start(model, root, signal) {
     overview: (row) => askJson({ want: "overview", row }),
     plane: (row, against, index) => askJson({ want: "plane", row, against, index }),
   });
-  const followRow = () => writing || explorer.select({ row: model.get("selection") });
-  const followFocus = () =>
-    Object.keys(model.get("target")).length ? writing || explorer.select(focus()) : followRow();
-  model.on("change:selection", followRow);
-  model.on("change:target", followFocus);
+  const follow = () => writing || explorer.select(wanted());
+  model.on("change:selection", follow);
+  model.on("change:target", follow);
   // A focus that was set before the explorer was shown has not chosen its row yet.
   if (Object.keys(model.get("target")).length) explorer.announce();
   signal.addEventListener("abort", () => {
-    model.off("change:selection", followRow);
-    model.off("change:target", followFocus);
+    model.off("change:selection", follow);
+    model.off("change:target", follow);
     explorer.destroy();
   });
 }
