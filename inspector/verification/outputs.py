@@ -73,12 +73,13 @@ class CaseJudge:
         scales = self._scales(run.method)
         if step := step_among(scales.fixed, [actual, expected]):
             return judged_in_steps(actual, expected, step)
+        # The output is on no grid, but a tie may have moved a quantized tensor before it.
         if (
-            scales.has_dynamic
+            (scales.has_dynamic or scales.fixed)
             and expected.is_floating_point()
             and (error := compare(actual, expected).rel_l2) <= BLUNT
         ):
-            return doubt("case_of_dynamic_scales", error=error)
+            return doubt("case_after_quantized", error=error)
         if scales.has_unknown and (guess := step_among(possible_scales([expected]), [actual, expected])):
             is_near = judged_in_steps(actual, expected, guess).severity is not Severity.FAULT
             return doubt("case_of_unknown_scale") if is_near else None

@@ -21,6 +21,8 @@ _LEVELS, _FLOAT32_ERROR = 255, 1e-3
 # this share of a step, or of the values.
 _BIAS_DEVIATIONS, _LEAST_OFFSET, _LEAST_FACTOR = 5, 0.25, 5e-3
 _FEWEST_BIASED = 4
+# Where more of the elements than this are off, a small fault would look the same as ties.
+_MOST_MOVED = 1 / 3
 
 
 def step_among(scales: Iterable[float], outputs: Sequence[Tensor]) -> float | None:
@@ -56,7 +58,8 @@ def judged_in_steps(actual: Tensor, expected: Tensor, step: float) -> Finding:
         return fault("case_differs", None)
     if _is_biased(actual, expected, step):
         return fault("case_biased", None)
-    if steps > _STEPS_ACCEPTED + 0.5 or error.rel_l2 > BLUNT:
+    moved = float(((actual - expected).abs() > step / 2).float().mean())
+    if steps > _STEPS_ACCEPTED + 0.5 or error.rel_l2 > BLUNT or moved > _MOST_MOVED:
         return doubt("case_too_close", steps=round(steps), error=error.rel_l2)
     return remark("case_within_steps", steps=_STEPS_ACCEPTED)
 

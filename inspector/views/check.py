@@ -10,7 +10,7 @@ from typing import Any
 from inspector.checking.result import READY, CheckResult
 from inspector.findings import FINDING_COLUMNS, Finding, Severity, source_of
 from inspector.mapping.instructions import map_instructions
-from inspector.views.explorer.page import instructions_page
+from inspector.views.explorer.page import instructions_page, marks_of
 from inspector.views.explorer.source import lines_of
 from inspector.views.render.audience import Audience
 from inspector.views.render.findings import finding_rows
@@ -97,14 +97,21 @@ def _explorer(result: CheckResult, audience: Audience) -> Explorable:
         return Explorable(replace(outline, sections=sections))
     instructions = [row for each in result.methods.values() for row in map_instructions(each)]
     page = instructions_page(instructions, result.methods, audience)
-    blocked = {name for each in result.blockers for name in each.aten_nodes}
-    rows = [
-        {**row, "status": "culprit" if blocked.intersection(row["aten_nodes"]) else None} for row in page.rows
+    marks = [
+        mark
+        for each in result.blockers
+        for mark in marks_of(each, "culprit", result.methods.values(), audience)
     ]
-    # A page with a verdict would chart errors, and instructions have none.
-    summary = f"{result.verdict.upper()}: {outline.summary}"
     return Explorable(
-        replace(page, title=outline.title, summary=summary, rows=rows, sections=outline.sections)
+        replace(
+            page,
+            title=outline.title,
+            summary=outline.summary,
+            verdict=outline.verdict,
+            marks=marks,
+            opening_row=None if marks else page.opening_row,
+            sections=outline.sections,
+        )
     )
 
 

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 from inspector_widgets.sections import Sections, Tab
 
 Json = dict[str, Any]
+Blame = Literal["culprit", "suspect"]
 
 
 class Frame(NamedTuple):
@@ -57,7 +58,7 @@ class Mark:
 
     method: str
     aten_node: str
-    blame: Literal["culprit", "suspect"]
+    blame: Blame
     text: str
 
 

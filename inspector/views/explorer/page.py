@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from inspector.backends.portable import PORTABLE
 from inspector.diff.result import CULPRIT, UNCHECKED, Diagnosis, Row
-from inspector.findings import MATCH, Cause, Severity
+from inspector.findings import MATCH, Cause, Finding, Severity
 from inspector.mapping.instructions import InstructionInfo, static_placement
 from inspector.mapping.method import Method, computing_nodes
 from inspector.mapping.placement import Placement
@@ -31,7 +31,7 @@ from inspector.views.explorer.source import files_at_hand
 from inspector.views.explorer.tensor_detail import TensorDetail
 from inspector.views.render.audience import Audience
 from inspector.views.wording import counted
-from inspector_widgets.page import Mark, Page, suspect_rows
+from inspector_widgets.page import Blame, Mark, Page, suspect_rows
 from inspector_widgets.sections import Tab, Text
 
 
@@ -72,19 +72,23 @@ def _for_the_page(diagnosis: Diagnosis, row: Row, audience: Audience) -> dict[st
 
 
 def _marks(diagnosis: Diagnosis, audience: Audience) -> Iterator[Mark]:
-    methods = list(dict.fromkeys(run.method for run in diagnosis.runs.values()))
-    for finding in diagnosis.findings:
-        is_fault = finding.severity is Severity.FAULT and finding.cause is Cause.EXPORT
-        if not is_fault and finding.severity is not Severity.WARNING:
-            continue
-        for name in finding.aten_nodes:
-            holders = [each for each in methods if name in _aten_names(each)]
-            # A finding does not say which method it is of, and names repeat between methods.
-            if len(holders) == 1:
-                is_alone = is_fault and len(finding.aten_nodes) == 1
-                yield Mark(
-                    holders[0].name, name, "culprit" if is_alone else "suspect", audience.sentence(finding)
-                )
+    methods = dict.fromkeys(run.method for run in diagnosis.runs.values())
+    for each in diagnosis.findings:
+        if each.severity is Severity.FAULT and each.cause is Cause.EXPORT:
+            yield from marks_of(
+                each, "culprit" if len(each.aten_nodes) == 1 else "suspect", methods, audience
+            )
+        elif each.severity is Severity.WARNING:
+            yield from marks_of(each, "suspect", methods, audience)
+
+
+def marks_of(finding: Finding, blame: Blame, methods: Iterable[Method], audience: Audience) -> Iterator[Mark]:
+    """A finding does not say which method it is of, so a name that several methods have gets no mark."""
+    names = {each.name: _aten_names(each) for each in methods} if finding.aten_nodes else {}
+    for node in finding.aten_nodes:
+        holders = [method for method in names if node in names[method]]
+        if len(holders) == 1:
+            yield Mark(holders[0], node, blame, audience.sentence(finding))
 
 
 def _aten_names(method: Method) -> set[str | None]:

@@ -19,8 +19,8 @@ TEMPLATES = {
     "model rounding can do that. Add the ETRecord, which allows an exact replay, or give a tolerance",
     "case_of_unknown_scale": "The output looks quantized, and near the expected one, but the program does "
     "not tell its scale. Add the ETRecord, or give a tolerance",
-    "case_of_dynamic_scales": "The output is off by {error:~}. The backend chooses its own scales as it "
-    "runs, which can do that. Add the ETRecord, which allows a replay of that, or give a tolerance",
+    "case_after_quantized": "The output is off by {error:~}. The backend rounds quantized tensors in its own "
+    "way, which can do that. Add the ETRecord, which allows an exact replay, or give a tolerance",
     "case_is_as_replayed": "The output differs from PyTorch's only as the backend's integer arithmetic does",
     "case_differs_from_replay": "The output differs by more than the backend's integer arithmetic explains",
 }
