@@ -5,8 +5,10 @@ import shutil
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 import inspector
+from inspector.cli.main import main
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -28,7 +30,14 @@ def test_the_examples_run(page, demo_folder, tmp_path, monkeypatch):
         exec(compile(example, str(path), "exec"), namespace)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_readme_shows_what_the_demo_prints(demo_folder):
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    shown = re.search(r"^\$ etinspect diff artifacts/\n(.*?)^```", readme, re.MULTILINE | re.DOTALL)[1]
+    printed = CliRunner().invoke(main, ["diff", str(demo_folder)]).output
+    assert re.sub(r"\S*[/\\](?=demo_model)", "", printed) == shown
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -73,9 +73,10 @@ class CaseJudge:
         scales = self._scales(run.method)
         if step := step_among(scales.fixed, [actual, expected]):
             return judged_in_steps(actual, expected, step)
-        # The output is on no grid, but a tie may have moved a quantized tensor before it.
+        # A float output moves too, when a tie moves a quantized tensor before it.
+        follows_quantized = scales.has_dynamic or (scales.fixed and not step_among(scales.fixed, [expected]))
         if (
-            (scales.has_dynamic or scales.fixed)
+            follows_quantized
             and expected.is_floating_point()
             and (error := compare(actual, expected).rel_l2) <= BLUNT
         ):

@@ -148,8 +148,18 @@ ONE = (torch.arange(512) == 3).reshape(8, 64)
         (0.4 * ONE, {}, "fail"),
         (2 * ONE, {"atol": 1e-7}, "fail"),
         (1, {}, "fail"),
+        (torch.arange(512).reshape(8, 64) % 3 - 1, {}, "unchecked"),
     ],
-    ids=["ties", "a looser bound", "too close", "far", "off the grid", "a tighter bound", "a bias"],
+    ids=[
+        "ties",
+        "a looser bound",
+        "too close",
+        "far",
+        "off the grid",
+        "a tighter bound",
+        "a bias",
+        "most moved",
+    ],
 )
 def test_a_quantized_output_may_be_off_by_a_few_unbiased_steps(int8_bundle, steps, options, status):
     _, bundled, expected, step = int8_bundle
@@ -161,6 +171,24 @@ def test_with_the_record_a_quantized_output_is_held_to_zero_steps(int8_bundle):
     folder, _, expected, step = int8_bundle
     assert inspector.verify(folder).status.tolist() == ["pass"]
     assert inspector.verify(folder, runner=lambda *_: [expected + 2 * ONE * step]).status.tolist() == ["fail"]
+
+
+def test_a_float_output_after_quantized_layers_is_not_failed_for_a_tie(tmp_path):
+    model, x = nn.Sequential(nn.Linear(16, 8), nn.Softmax(-1)), torch.randn(4, 16)
+    inspector.bundle(
+        model,
+        x,
+        out=tmp_path / "model.bpte",
+        partitioner="xnnpack",
+        quantizer="int8",
+        folder=tmp_path / "whole",
+    )
+    (expected,) = torch.load(tmp_path / "whole" / "output_ref_0.pt")
+    for factor, status in [(1.001, "unchecked"), (1.2, "fail")]:
+        table = inspector.verify(
+            tmp_path / "model.bpte", runner=lambda *_, factor=factor: [expected * factor]
+        )
+        assert table.status.tolist() == [status]
 
 
 GRID = torch.tensor([-90.0, -7, 0, 12, 55, 101]) * 0.0123457
