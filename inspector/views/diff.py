@@ -83,7 +83,7 @@ def next_step(diagnosis: Diagnosis, row: Row, audience: Audience) -> str | None:
     method = diagnosis.runs[row.run].method
     if row.status != CULPRIT or not row.is_partition or method.program.exposed or row.identifier is not None:
         return None
-    return f"To see which: {_command_to_look_inside(method, row, audience)}"
+    return f"To find the operator: {_command_to_look_inside(method, row, audience)}"
 
 
 def overview_sections(diagnosis: Diagnosis, audience: Audience) -> tuple[list[str], Text]:

@@ -77,7 +77,7 @@ def test_a_blamed_partition_prints_the_command_that_looks_inside(command, tmp_pa
     folder = tmp_path / "my run"
     inspector.capture(model, inputs, partitioner="xnnpack", out=folder, timing_runs=0)
     printed = command("diff", folder, "--tolerance", "0").output
-    words = shlex.split(printed.partition("To see which: ")[2].splitlines()[0])
+    words = shlex.split(printed.partition("To find the operator: ")[2].splitlines()[0])
     assert words[:4] == ["etinspect", "capture", str(folder), "--inside"]
     assert command(*words[1:]).exit_code == 0
     assert {"stem", "middle", "head"} <= set(inspector.load(words[-1]).diff().table.module)

@@ -34,6 +34,8 @@ from inspector.views.wording import counted
 from inspector_widgets.page import Blame, Mark, Page, suspect_rows
 from inspector_widgets.sections import Tab, Text
 
+_ROWS_ARE_LATER = "A row compares the device with the changed graph, so it can still be ok."
+
 
 def diagnosis_page(diagnosis: Diagnosis, audience: Audience) -> Page:
     rows = [shown_row(row, audience) | _for_the_page(diagnosis, row, audience) for row in diagnosis.rows]
@@ -75,9 +77,8 @@ def _marks(diagnosis: Diagnosis, audience: Audience) -> Iterator[Mark]:
     methods = dict.fromkeys(run.method for run in diagnosis.runs.values())
     for each in diagnosis.findings:
         if each.severity is Severity.FAULT and each.cause is Cause.EXPORT:
-            yield from marks_of(
-                each, "culprit" if len(each.aten_nodes) == 1 else "suspect", methods, audience
-            )
+            marks = marks_of(each, "culprit" if len(each.aten_nodes) == 1 else "suspect", methods, audience)
+            yield from (replace(mark, text=f"{mark.text} {_ROWS_ARE_LATER}") for mark in marks)
         elif each.severity is Severity.WARNING:
             yield from marks_of(each, "suspect", methods, audience)
 

@@ -16,6 +16,7 @@ _COLUMN_TYPES: dict[str, type] = {
     **dict.fromkeys(("range_low", "range_high", "seen_low", "seen_high", "advice"), Value),
     **dict.fromkeys(("metadata", "reason"), Quoted),
 }
+_INSTALLED = re.compile(r"^.*[\\/](site|dist)-packages[\\/]")
 _CELL = re.compile(r"(^|[\\/])\d{6,10}\.py(:\d+)?$|^<ipython-input-")
 
 
@@ -33,7 +34,7 @@ class Audience(Wording):
         if not location or not self.source:
             return None
         if not is_cell(location):
-            return location
+            return _INSTALLED.sub("", location) if self.place == "terminal" else location
         return f"{self.cells().get(location, 'notebook cell')}:{location.rpartition(':')[2]}"
 
     def row(self, row: Mapping[str, Any]) -> dict[str, Any]:
