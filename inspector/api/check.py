@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class ModelCheck(ResultWithJson[CheckResult]):
+class Check(ResultWithJson[CheckResult]):
     """All that keeps a model from working. In a notebook it displays with each blocker marked."""
 
     @property
@@ -32,6 +32,3 @@ class ModelCheck(ResultWithJson[CheckResult]):
     def to_markdown(self, *, tensors: bool = True, source: bool = True) -> str:
         """What the command's `--markdown` writes, on request without tensor values or source paths."""
         return markdown_text(self._view.outline(self._view.audience("file", values=tensors, source=source)))
-
-
-Check = ModelCheck

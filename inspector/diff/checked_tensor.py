@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 from inspector.diff.nonfinite import FirstNonfinite
 from inspector.findings import Finding
 from inspector.ir.graph import Node
-from inspector.mapping.pairing.checks import Check, Logged
+from inspector.mapping.pairing.checks import Logged, TensorGroup
 from inspector.numerics.judgment import Judgment
 from inspector.numerics.metrics import Metrics
 
 
 @dataclass(eq=False)
 class CheckedTensor:
-    check: Check
+    check: TensorGroup
     result: Logged
     # All that the instruction computes on the way to the tensor.
     nodes: list[Node]

@@ -26,7 +26,7 @@ from inspector.findings import (
     verdict_of,
 )
 from inspector.ir.graph import refs_in
-from inspector.mapping.pairing.checks import BACKENDS_OWN, Check
+from inspector.mapping.pairing.checks import BACKENDS_OWN, TensorGroup
 from inspector.mapping.pairing.run import PairedRun
 from inspector.numerics.families import Family, family_of
 from inspector.numerics.judgment import BLUNT
@@ -276,7 +276,7 @@ def _agreement(checked: int, total: int, findings: Sequence[Finding]) -> Finding
 
 def _most_weight_readers_differ(run: CheckedRun, tensors: Sequence[CheckedTensor]) -> bool:
     weights = run.paired.program.weight_names
-    readers: dict[Check, bool] = {}
+    readers: dict[TensorGroup, bool] = {}
     for each in tensors:
         if each.own and any(leaf in weights and leaf.startswith("p_") for leaf in each.check.leaves):
             readers[each.check] = readers.get(each.check, False) or each.failed
@@ -285,7 +285,7 @@ def _most_weight_readers_differ(run: CheckedRun, tensors: Sequence[CheckedTensor
 
 def _backends_that_mostly_differ(tensors: Sequence[CheckedTensor]) -> set[str]:
     """A backend that computes in float16 does so throughout, and its products show that most plainly."""
-    failed: dict[str, dict[Check, bool]] = {each.result.backend: {} for each in tensors}
+    failed: dict[str, dict[TensorGroup, bool]] = {each.result.backend: {} for each in tensors}
     for each in tensors:
         if any(family_of(node) is Family.PRODUCT for node in each.nodes):
             checks = failed[each.result.backend]

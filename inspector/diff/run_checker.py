@@ -24,7 +24,7 @@ from inspector.diff.walk import Start
 from inspector.findings import Cause, Finding, Severity, Value, doubt, fault, place, remark
 from inspector.inputs.sources import Candidate, Trust
 from inspector.ir.graph import Ref, refs_in
-from inspector.mapping.pairing.checks import Check
+from inspector.mapping.pairing.checks import TensorGroup
 from inspector.mapping.pairing.run import PairedRun
 from inspector.numerics.judgment import Judgment
 from inspector.numerics.metrics import comparable, compare, is_equal
@@ -271,8 +271,8 @@ class RunChecker:
             run.tainted.update(stored)
             self._report_buffers(list(stored))
 
-    def _readers(self, holder: str) -> dict[Check, list[CheckedTensor]]:
-        readers: dict[Check, list[CheckedTensor]] = {}
+    def _readers(self, holder: str) -> dict[TensorGroup, list[CheckedTensor]]:
+        readers: dict[TensorGroup, list[CheckedTensor]] = {}
         for tensor in self.run.tensors:
             if holder in tensor.check.leaves:
                 readers.setdefault(tensor.check, []).append(tensor)

@@ -24,7 +24,7 @@ from inspector.diff.runs.probe import Prober
 from inspector.diff.walk import Replayed, Walk
 from inspector.findings import Finding, remark
 from inspector.ir.graph import Node
-from inspector.mapping.pairing.checks import BACKENDS_OWN, Check, Logged
+from inspector.mapping.pairing.checks import BACKENDS_OWN, Logged, TensorGroup
 from inspector.numerics.judgment import Expectation, Judgment, judge, sensitivity_of
 from inspector.numerics.metrics import comparable, compare
 
@@ -115,7 +115,7 @@ class TensorChecker:
         self._sensitivities.update({key: found} if found or not own.floor else {})
         return found
 
-    def _nodes_of(self, check: Check, result: Logged) -> list[Node]:
+    def _nodes_of(self, check: TensorGroup, result: Logged) -> list[Node]:
         graph = self._walk.graph
         if result.doubt == BACKENDS_OWN:
             return []

@@ -19,7 +19,7 @@ from inspector.formats.debug_buffer import stored_in
 from inspector.formats.etdump import LoggedTensor
 from inspector.formats.source import Source
 from inspector.ir.graph import Node, refs_in
-from inspector.mapping.pairing.checks import Check, Logged
+from inspector.mapping.pairing.checks import Logged, TensorGroup
 from inspector.mapping.pairing.run import PairedRun
 from inspector.numerics.metrics import comparable, compare
 from inspector.numerics.replay import Replay
@@ -46,7 +46,7 @@ class Start:
 class Replayed:
     """One check, with the device's tensors and both references."""
 
-    check: Check
+    check: TensorGroup
     devices: dict[Logged, Any]
     own: Replay
     reference: dict[str, Any]
@@ -99,7 +99,7 @@ class Walk:
             return self.device_tensor(self.logged[value].tensor)
         return self._start.own[value] if value in self._start.own else self._weight(value)
 
-    def steps(self, checks: Iterable[Check]) -> Iterator[Replayed]:
+    def steps(self, checks: Iterable[TensorGroup]) -> Iterator[Replayed]:
         """The walk stays at each check until the next is asked for."""
         for check in checks:
             own = self._replay(check, self._advance_reference)
@@ -111,7 +111,7 @@ class Walk:
             yield replayed
             self._finish(replayed)
 
-    def own_only(self, wanted: Callable[[Check], bool]) -> Iterator[tuple[Check, Replay]]:
+    def own_only(self, wanted: Callable[[TensorGroup], bool]) -> Iterator[tuple[TensorGroup, Replay]]:
         for check in self.paired.checks:
             if wanted(check):
                 yield check, self._replay(check)
@@ -142,7 +142,7 @@ class Walk:
         cone = self.graph.cone(wanted, self.logged.__contains__)
         return Replay(self.graph, cone, wanted, self.leaf, self._evaluator, self._policy, self.logged).values
 
-    def _replay(self, check: Check, observe: Observer | None = None) -> Replay:
+    def _replay(self, check: TensorGroup, observe: Observer | None = None) -> Replay:
         return Replay(
             self.graph,
             check.cone,

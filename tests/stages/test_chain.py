@@ -129,4 +129,5 @@ def test_a_match_says_what_was_covered_and_what_to_try_next(traced, stages, cove
     diff = load_bare(traced("twins")).diff(stages=stages)
     assert (diff.notes, len(diff.findings)) == ([], 0)
     for words in ("The device's outputs", f"Checked: {covered}. Not covered", "If the app is still wrong"):
-        assert words in repr(diff)
+        assert words in " ".join(diff.to_dict()["overview"])
+    assert "If the app" not in repr(diff)

@@ -15,7 +15,7 @@ from inspector.formats.program_data import ProgramData
 from inspector.formats.tensors.stored import StoredTensor
 from inspector.ir.graph import Node
 from inspector.mapping.method import Method
-from inspector.mapping.pairing.checks import Check
+from inspector.mapping.pairing.checks import TensorGroup
 from inspector.numerics.families import Family, family_of
 from inspector.numerics.metrics import comparable, compare
 from inspector.replay.tensors import load_tensor
@@ -40,7 +40,7 @@ class Constants:
         self._data = data
         self._known: dict[tuple[Method, int, tuple[str, ...]], Compared] = {}
 
-    def of(self, walk: Walk, check: Check) -> Compared:
+    def of(self, walk: Walk, check: TensorGroup) -> Compared:
         method, instruction, weights = (
             walk.paired.method,
             check.results[0].instruction,
@@ -71,7 +71,7 @@ def other_constants(compared: Compared, nodes: Sequence[Node]) -> Iterator[Hypot
         yield Hypothesis(None, values, effect=Effect.CULPRIT)
 
 
-def weights_of(walk: Walk, check: Check) -> tuple[str, ...]:
+def weights_of(walk: Walk, check: TensorGroup) -> tuple[str, ...]:
     program = walk.paired.program
     return tuple(name for name in check.leaves if name in program.weight_names and not walk.is_start(name))
 

@@ -15,20 +15,20 @@ from inspector.diff.walk import ALIKE, Walk
 from inspector.findings import Cause, Finding, fault, place, remark
 from inspector.ir.control_flow import is_glue
 from inspector.mapping.lifetimes import Lifetime
-from inspector.mapping.pairing.checks import Check, Logged
+from inspector.mapping.pairing.checks import Logged, TensorGroup
 from inspector.numerics.metrics import comparable, compare, is_equal
 
 _MAX_GUESSES = 24
 
 
-def misreads(walk: Walk, check: Check) -> Iterator[Hypothesis]:
+def misreads(walk: Walk, check: TensorGroup) -> Iterator[Hypothesis]:
     yield from islice(_lookalikes(walk, check), _MAX_GUESSES)
     overwrites = _planned_overwrites if walk.paired.method.plan else _overwrites_by_branches
     yield from islice(overwrites(walk, check), _MAX_GUESSES)
     yield from _logged_inputs(walk, check)
 
 
-def _lookalikes(walk: Walk, check: Check) -> Iterator[Hypothesis]:
+def _lookalikes(walk: Walk, check: TensorGroup) -> Iterator[Hypothesis]:
     """Two outputs of a partition that are a rounding apart may have been given each other's value."""
     for leaf in check.leaves:
         mine, rivals = walk.leaf(leaf), walk.logged[leaf].rivals if leaf in walk.logged else []
@@ -40,7 +40,7 @@ def _lookalikes(walk: Walk, check: Check) -> Iterator[Hypothesis]:
             yield Hypothesis(None, dict(zip(alike, order, strict=True)))
 
 
-def _logged_inputs(walk: Walk, check: Check) -> Iterator[Hypothesis]:
+def _logged_inputs(walk: Walk, check: TensorGroup) -> Iterator[Hypothesis]:
     """A partition logs its inputs, and they can differ from what their producers logged."""
     logged = {
         value: walk.device_tensor(tensor)
@@ -56,13 +56,13 @@ def _logged_inputs(walk: Walk, check: Check) -> Iterator[Hypothesis]:
         )
 
 
-def _written_since(walk: Walk, check: Check, leaf: str) -> list[Logged]:
+def _written_since(walk: Walk, check: TensorGroup, leaf: str) -> list[Logged]:
     after = walk.logged[leaf].order if leaf in walk.logged else -1
     results = (each for each in walk.paired.results if after < each.order < check.results[0].order)
     return [each for each in results if each.instruction is not None and each.identifier is None]
 
 
-def _planned_overwrites(walk: Walk, check: Check) -> Iterator[Hypothesis]:
+def _planned_overwrites(walk: Walk, check: TensorGroup) -> Iterator[Hypothesis]:
     """Lays each later result over the bytes that the memory plan gives it in common with a value."""
     values, culprits = {}, []
     for leaf in check.leaves:
@@ -84,7 +84,7 @@ def _planned_overwrites(walk: Walk, check: Check) -> Iterator[Hypothesis]:
         yield Hypothesis(culprits[0], values)
 
 
-def _overwrites_by_branches(walk: Walk, check: Check) -> Iterator[Hypothesis]:
+def _overwrites_by_branches(walk: Walk, check: TensorGroup) -> Iterator[Hypothesis]:
     """Without the program, we try only the known fault: a body is planned over a result still in use."""
     for leaf in check.leaves:
         tensor = walk.leaf(leaf)

@@ -23,7 +23,7 @@ from inspector.findings import remark
 from inspector.formats.source import Source
 from inspector.inputs.sources import Candidate, same_inputs
 from inspector.ir.graph import Node
-from inspector.mapping.pairing.checks import Check
+from inspector.mapping.pairing.checks import TensorGroup
 from inspector.mapping.pairing.run import PairedRun
 from inspector.numerics.metrics import is_equal
 from inspector.numerics.rounding import Policy
@@ -70,7 +70,7 @@ class Prober:
         """The tensors that are computed straight from one of the holders, in a run from `values`."""
         walk, counts = self.walk(Start(values, values)), Counter[str]()
 
-        def is_wanted(check: Check) -> bool:
+        def is_wanted(check: TensorGroup) -> bool:
             read = [leaf for leaf in check.leaves if leaf in holders]
             counts.update(read)
             return any(counts[leaf] <= most for leaf in read)

@@ -14,7 +14,7 @@ from inspector.diff.walk import Start, Walk
 from inspector.findings import remark
 from inspector.inputs.sources import Candidate, Trust
 from inspector.ir.graph import Node, Ref, TensorMeta
-from inspector.mapping.pairing.checks import Check
+from inspector.mapping.pairing.checks import TensorGroup
 from inspector.replay.tensors import torch_dtype
 
 # The first few numbers of a row tell it from all others.
@@ -68,7 +68,7 @@ def _through_views(walk: Walk, value: str) -> str:
     return _through_views(walk, node.inputs[0]) if node and keeps_all else value
 
 
-def _readers(walk: Walk, name: str) -> list[Check]:
+def _readers(walk: Walk, name: str) -> list[TensorGroup]:
     return [each for each in walk.paired.checks if name in each.leaves]
 
 

@@ -51,7 +51,7 @@ class Logged:
 
 
 @dataclass(eq=False)
-class Check:
+class TensorGroup:
     """Results that one replay yields together: `cone` computes them from values logged before."""
 
     results: list[Logged]

@@ -8,7 +8,7 @@ from itertools import groupby
 from inspector.formats.etdump import DebugEvent, LoggedTensor
 from inspector.ir.graph import Node
 from inspector.mapping.method import Method
-from inspector.mapping.pairing.checks import Check, Logged
+from inspector.mapping.pairing.checks import Logged, TensorGroup
 from inspector.mapping.placement import Placement
 
 
@@ -17,13 +17,13 @@ class Ledger:
         self.method = method
         self.placement = placement
         self.graph = placement.graph
-        self.checks: list[Check] = []
+        self.checks: list[TensorGroup] = []
         self.logged: set[str] = set()
         # The products that were paired with a kernel which a later pass made.
         self.fused: set[Node] = set()
 
-    def add(self, results: list[Logged], members: Collection[Node]) -> Check:
-        check = Check(results, frozenset(members))
+    def add(self, results: list[Logged], members: Collection[Node]) -> TensorGroup:
+        check = TensorGroup(results, frozenset(members))
         check.cone = self.graph.cone(check.paired, self.logged.__contains__)
         made = {value for node in check.cone for value in node.outputs}
         read = [*(value for node in check.cone for value in node.inputs), *check.paired]
@@ -34,7 +34,7 @@ class Ledger:
         self.checks.append(check)
         return check
 
-    def add_outputs(self, results: list[Logged], members: Collection[Node]) -> Check:
+    def add_outputs(self, results: list[Logged], members: Collection[Node]) -> TensorGroup:
         """Gives the first check. Exposed values get one each, so that each is replayed from those before."""
         if not self.placement.program.exposed:
             return self.add(results, members)

@@ -13,7 +13,7 @@ from inspector.findings import FilePath, place, remark
 from inspector.formats.etdump import Block, DebugEvent
 from inspector.ir.graph import ExportedGraph
 from inspector.mapping.method import Method
-from inspector.mapping.pairing.checks import BACKENDS_OWN, Check, Logged
+from inspector.mapping.pairing.checks import BACKENDS_OWN, Logged, TensorGroup
 from inspector.mapping.pairing.delegates import pair_delegate
 from inspector.mapping.pairing.inner import pair_inner
 from inspector.mapping.pairing.kernels import pair_kernel
@@ -29,7 +29,7 @@ class PairedRun:
     method: Method
     block: Block
     placement: Placement
-    checks: list[Check]
+    checks: list[TensorGroup]
 
     @property
     def program(self) -> ExportedGraph:

@@ -176,14 +176,11 @@ def error_rows(analysis: Analysis, tensors: Sequence[TensorRow]) -> list[Row]:
 
 
 def time_shares(analysis: Analysis) -> list[Share]:
-    """A delegate call's own time is left out where the events inside it are tied to their nodes."""
-    tied = {(row["method"], row["instruction"]) for row in analysis.rows if row["pairing"] and row["share"]}
+    """A delegate call's row holds only the time that the events inside it leave over, so all rows add up."""
     return [
         Share(row["method"], row["share"], row["edge_nodes"])
         for row in analysis.rows
-        if row["share"]
-        and row["edge_nodes"]
-        and (row["pairing"] or (row["method"], row["instruction"]) not in tied)
+        if row["share"] and row["edge_nodes"]
     ]
 
 

@@ -52,7 +52,7 @@ _TOTALS = {
 }
 # A module with less than this share of its time outside its submodules only holds them.
 _OWN_SHARE = 0.01
-# These hold for nearly every profile of their backend, so only the browser shows them, beside the events.
+# These hold for nearly every profile of their backend, so they are shown on request.
 _ROUTINE = ("inferred_event_nodes", "traced_runs_left_out", "backend_ticks", "events_in_no_total")
 _NODES = Column("nodes", "Nodes", "integer")
 
@@ -120,7 +120,7 @@ def _outline(reader: Reader, errors: Sequence[Row], keys: Sequence[str]) -> Page
     sections += [*_backend_costs(reader), *_events(reader), *_delegation(reader), *_memory(reader)]
     sections += size_sections(analysis.sizes, reader.audience, "File size") if analysis.sizes else []
     routine = [sentence(each) for each in notes if each.code in _ROUTINE]
-    sections.append(Notes(routine, "plain", group="Events", detail=True))
+    sections.append(Notes(routine, "plain", group="Events", routine=True))
     if errors:
         columns = [
             INSTRUCTION,
