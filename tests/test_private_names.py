@@ -16,6 +16,7 @@ import inspector
 
 PACKAGE = Path(inspector.__file__).parent
 LIBRARY_NAME = re.compile(r"(?<![\w.])(?:torch|torchao|executorch)(?:\.\w+)+")
+LOGGERS = {"torch.__trace"}
 NAMED_TUPLE = {"_asdict", "_fields", "_replace"}
 
 
@@ -106,7 +107,22 @@ def check_client():
     assert ClientExecutor(client := object())._client is client
 
 
+def check_op():
+    from executorch.exir.dialects._ops import ops
+
+    assert ops.edge.aten.add.Tensor._op is torch.ops.aten.add.Tensor
+
+
+def check_exception_list():
+    from executorch.exir import EdgeCompileConfig
+
+    allowed = [torch.ops.aten.erfinv.default]
+    assert EdgeCompileConfig(_core_aten_ops_exception_list=allowed)._core_aten_ops_exception_list == allowed
+
+
 ATTRIBUTES = {
+    "_op": check_op,
+    "_core_aten_ops_exception_list": check_exception_list,
     "_client": check_client,
     "_state_dict": check_state_dict,
     "_schema": check_schema,
@@ -116,7 +132,10 @@ ATTRIBUTES = {
 
 @pytest.mark.parametrize("name", sorted(NAMES))
 def test_a_private_name_exists(name):
-    pkgutil.resolve_name(name)
+    if name in LOGGERS:
+        assert torch._logging._internal.trace_log.name == name
+    else:
+        pkgutil.resolve_name(name)
 
 
 @pytest.mark.parametrize("name", ATTRIBUTES)

@@ -17,8 +17,8 @@ from inspector.views.render.terminal import markdown_text, notes_of, terminal_te
 from inspector.views.render.text import csv_text
 from inspector.views.view import View
 
-_EXIT_STATUS = {"match": 0, "diverged": 1, "inconclusive": 2, "ready": 0, "blocked": 1}
-_COLORS = {"match": "green", "diverged": "red", "inconclusive": "yellow", "ready": "green", "blocked": "red"}
+_EXIT_STATUS = {"match": 0, "ready": 0, "pass": 0, "diverged": 1, "blocked": 1, "fail": 1, "inconclusive": 2}
+_COLORS = ("green", "red", "yellow")
 HTML = "Write the explorer as one offline file."
 FINDINGS_OUTPUTS = {
     "json": "Write the verdict and the findings as JSON.",
@@ -60,9 +60,10 @@ def write_files(view: View[Any], given: Mapping[str, Any]) -> Audience:
 def deliver(view: View[Any], given: Mapping[str, Any], top: int = 10) -> int:
     """Returns the verdict's exit status. Files come first: printing fails if the reader has left the pipe."""
     outline = view.outline(write_files(view, given))
-    style = partial(click.style, fg=_COLORS.get(outline.verdict or ""), bold=True)
+    status = _EXIT_STATUS.get(outline.verdict or "")
+    style = partial(click.style, fg=None if status is None else _COLORS[status], bold=True)
     verbose = given.get("verbose", False)
     click.echo(terminal_text(outline, top, style, verbose))
     for note in notes_of(outline, verbose):
         click.echo(note, err=True)
-    return _EXIT_STATUS.get(outline.verdict or "", 0)
+    return status or 0

@@ -22,7 +22,7 @@ from inspector.formats.captured_runs import CapturedRun
 from inspector.formats.etdump import read_dump
 from inspector.formats.source import open_source
 
-__all__ = ["BETTER", "SAME", "UNKNOWN", "WORSE", "PairedTiming", "Timing", "are_identical", "compare_times"]
+__all__ = ["BETTER", "SAME", "UNKNOWN", "WORSE", "PairedTiming", "are_identical", "compare_times"]
 
 # Why a `PairedTiming` has its status.
 IDENTICAL, NO_REAL_CLOCK, DECIDED, OUT_OF_TIME = "identical", "no_real_clock", "decided", "out_of_time"
@@ -53,9 +53,6 @@ class PairedTiming:
     seconds_spent: float = 0.0
     # True where the runs could not be repeated, so that no warm-up came before them.
     is_cold: bool = False
-
-
-Timing = PairedTiming
 
 
 def compare_times(

@@ -77,6 +77,7 @@ def keys_of(document):
         ("quantization|~/int8|--inputs|~/SECRET inputs.pt", "json csv html", "73.19"),
         ("profile|~/wrong|--errors|--by|source", "json csv html trace", None),
         ("profile|~/wrong|--against|~/healthy|--tensors", "json csv html", None),
+        ("compare|~/int8|~/healthy|--seconds|0", "json markdown html", None),
         ("nodes|~/wrong", "json", None),
         (
             "minimize|~/SECRET.pt2|--pass|tests.cli.test_safe_to_send:wrong_tanh|--out|~/out",

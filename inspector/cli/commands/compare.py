@@ -11,7 +11,7 @@ from inspector.api.result import view_of
 from inspector.cli.model_options import device_option, timeout_option
 from inspector.cli.options import Command, import_modules, import_option
 from inspector.cli.output import HTML, deliver, output_options
-from inspector.comparison.result import FAIL, PASS, Thresholds
+from inspector.comparison.result import Thresholds
 
 
 def _limit(name: str, metavar: str, text: str) -> Callable[[Command], Command]:
@@ -64,5 +64,4 @@ def compare(new: str, old: str, inputs: tuple[str, ...], threads: int, **given: 
     names = ("device", "max_error", "max_time", "max_size", "max_memory", "seconds", "timeout")
     files = inputs[0] if len(inputs) == 1 else list(inputs) or None
     found = change.compare(new, old, files, threads=threads or None, **{name: given[name] for name in names})
-    deliver(view_of(found), given)
-    raise SystemExit({PASS: 0, FAIL: 1}.get(found.verdict, 2))
+    raise SystemExit(deliver(view_of(found), given))
