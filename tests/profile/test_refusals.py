@@ -13,7 +13,7 @@ import inspector
 from inspector.api.result import view_of
 from inspector.backends.portable import PORTABLE
 from inspector.backends.xnnpack.refusals import OPERATORS, refusal
-from inspector.profile.refusals import delegation_advice, refusals, refusals_by_line
+from inspector.profile.refusals import refusals, refusals_by_line
 from inspector.views.wording import Wording
 
 IMAGE = torch.linspace(-1, 1, 2 * 8 * 8).reshape(1, 2, 8, 8)
@@ -105,8 +105,12 @@ def test_a_line_has_its_time_and_the_partitions_that_it_splits(run):
 
 
 def test_a_program_without_a_delegate_is_told_so():
-    analysis = analysis_of(inspector.capture(nn.ReLU(), (IMAGE,), run=False))
-    assert delegation_advice(analysis).code == "no_delegate" and refusals(analysis) == []
+    run = inspector.capture(nn.ReLU(), (IMAGE,), run=False)
+    assert "no delegate" in repr(run.profile()).splitlines()[1] and refusals(analysis_of(run)) == []
+
+
+def test_the_profile_points_to_tune(run):
+    assert "inspector.tune" in repr(run.profile())
 
 
 def test_the_report_of_an_earlier_release_fills_in_what_the_rules_do_not_know(tmp_path):

@@ -12,6 +12,7 @@ from inspector.profile.delegation import delegation, partitions
 from inspector.profile.events import LOADING
 from inspector.profile.memory import allocator_rows, shape_text
 from inspector.profile.totals import totals
+from inspector.views.delegation import advice_sections, refusal_sections
 from inspector.views.profile import plots
 from inspector.views.profile import rows as tables
 from inspector.views.profile.generation import generation_document, latency_plot, phase_figures
@@ -90,6 +91,7 @@ def _outline(reader: Reader, errors: Sequence[Row], keys: Sequence[str]) -> Page
     is_doubtful = analysis.selection.distorted or len(timed) < len(analysis.timings.runs)
     sentence, notes = reader.audience.sentence, analysis.notes
     sections: Sections = [
+        *advice_sections(reader),
         KeyFigures([*phase_figures(reader), *_key_figures(reader)]),
         Notes(
             [sentence(each) for each in notes if each.code not in _ROUTINE],
@@ -241,6 +243,7 @@ def _delegation(reader: Reader) -> Sections:
     operators = [row | {"fallback": "yes" if row["fallback"] else ""} for row in delegation(reader.analysis)]
     times = [*time_columns(reader, "typical"), SHARE, *time_columns(reader, "mean")]
     return [
+        *refusal_sections(reader),
         linked_table(
             reader,
             "What runs where",
