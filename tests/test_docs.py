@@ -5,10 +5,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
 import inspector
-from inspector.cli.main import main
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -30,10 +28,10 @@ def test_the_examples_run(page, demo_folder, tmp_path, monkeypatch):
         exec(compile(example, str(path), "exec"), namespace)
 
 
-def test_the_readme_shows_what_the_demo_prints(demo_folder):
+def test_the_readme_shows_what_the_demo_prints(demo_folder, command):
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     shown = re.search(r"^\$ etinspect diff artifacts/\n(.*?)^```", readme, re.MULTILINE | re.DOTALL)[1]
-    printed = CliRunner().invoke(main, ["diff", str(demo_folder)]).output
+    printed = command("diff", demo_folder).output
     assert re.sub(r"\S*[/\\](?=demo_model)", "", printed) == shown
 
 

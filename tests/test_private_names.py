@@ -5,6 +5,7 @@ An attribute of an object, such as `program._state_dict`, needs a check in `ATTR
 """
 
 import ast
+import importlib.util
 import pkgutil
 import re
 from pathlib import Path
@@ -120,7 +121,16 @@ def check_exception_list():
     assert EdgeCompileConfig(_core_aten_ops_exception_list=allowed)._core_aten_ops_exception_list == allowed
 
 
+def check_tag_module():
+    """Arm's partitioner needs packages that may be absent, so its source is read and not imported."""
+    (backends,) = importlib.util.find_spec("executorch.backends").submodule_search_locations
+    tree = ast.parse(Path(backends, "arm", "tosa", "partitioner.py").read_text("utf-8"))
+    (method,) = (each for each in ast.walk(tree) if getattr(each, "name", "") == "_tag_module")
+    assert [each.arg for each in method.args.args][3] == "reporter"
+
+
 ATTRIBUTES = {
+    "_tag_module": check_tag_module,
     "_op": check_op,
     "_core_aten_ops_exception_list": check_exception_list,
     "_client": check_client,

@@ -131,7 +131,11 @@ class _Diagnoser:
         conclusion.findings += state.trap_warnings(self._all_methods.values())
         conclusion.skipped += self._sampling.findings() if self._sampling else ()
         conclusion.findings += self._files.notes
+        was_misread = any(each.code.startswith("read_as_") for each in conclusion.findings)
         for each in self._files.captured.repairs if self._files.captured else ():
+            # Capture warned that the layout could be misread. That it was needs no second telling.
+            if each.code == "other_layout" and was_misread:
+                continue
             is_gap = each.code.startswith("not_reproduced")
             (conclusion.other_program if is_gap else conclusion.findings).append(each)
         graphs = {name: each.program for name, each in self._all_methods.items()}

@@ -30,9 +30,10 @@ def step_among(scales: Iterable[float], outputs: Sequence[Tensor]) -> float | No
     if not outputs or any(each.dtype != torch.float32 for each in outputs):
         return None
     values = torch.cat([each.flatten() for each in outputs]).unique().double()
-    for scale in (
-        sorted((each for each in scales if each > 0), reverse=True) if len(values) <= _LEVELS + 1 else ()
-    ):
+    # Each side may round a level's float in its own way.
+    if len(values) > len(outputs) * (_LEVELS + 1):
+        return None
+    for scale in sorted((each for each in scales if each > 0), reverse=True):
         steps = values / scale
         if (
             steps.any()

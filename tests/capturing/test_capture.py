@@ -156,7 +156,9 @@ def test_half_precision_gives_ordinary_files(tmp_path, dtype, backend):
     shapes = ({1: torch.export.Dim("length", max=8)},)
     inspector.capture(model, runs, partitioner=backend, dtype=dtype, dynamic_shapes=shapes, out=tmp_path)
     diff = inspector.load(tmp_path).diff()
-    assert diff.verdict == "match"
+    # The portable product adds up in bfloat16, which could hide a fault of more than 5%.
+    assert diff.verdict == ("inconclusive" if dtype == torch.bfloat16 else "match")
+    assert diff.culprits.empty and inspector.load(tmp_path).diff(tolerance=0.02).verdict == "match"
     assert str(dtype).removeprefix("torch.") in set(diff.table.dtype)
     assert model.up.weight.dtype == torch.float32
     lowered = Lowered((tmp_path / "model.pte").read_bytes(), (tmp_path / "model.etrecord").read_bytes())

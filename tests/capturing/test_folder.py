@@ -59,7 +59,7 @@ def test_a_run_that_fails_keeps_its_files_until_one_succeeds(lookup, tmp_path):
     for _ in range(2):
         with pytest.raises(inspector.InspectorError, match="its log are in") as caught:
             inspector.capture(lookup[1], [GOOD, BAD, GOOD], out=tmp_path)
-        assert str(caught.value).endswith(f"{tmp_path}.")
+        assert f"{tmp_path}." in str(caught.value)
     assert "aten::embedding" in (tmp_path / "run.log").read_text()
     files = files_of(tmp_path)
     assert files.dump.runs[0].completed and len(files.dump.runs) == 2

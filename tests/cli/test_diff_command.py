@@ -71,7 +71,7 @@ def test_inconclusive_exits_with_2_and_still_writes_json(traced, command, tmp_pa
         "diff", traced("block"), "--debug-buffer", tmp_path / "half.bin", "--json", tmp_path / "out.json"
     )
     assert (result.exit_code, strict(tmp_path / "out.json")["verdict"]) == (2, "inconclusive")
-    assert "half.bin is cut off" in result.stderr
+    assert result.output.count("half.bin is cut off") == 1
 
 
 def cut(path):
@@ -101,7 +101,7 @@ def test_a_spoiled_file_exits_with_2_and_its_cause(traced, command, tmp_path, na
     spoil(folder / name)
     result = command("diff", folder)
     assert result.exit_code == 2
-    assert cause in result.stderr
+    assert cause in result.output
 
 
 @pytest.mark.parametrize(

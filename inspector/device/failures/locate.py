@@ -53,7 +53,8 @@ class CallSite:
         if only_integers:
             read = [name for name in read if "int" in getattr(program.graph.tensors.get(name), "dtype", "")]
         used = {*read, *(name for node in program.graph.cone(read) for name in node.inputs)}
-        return tuple(each.name for each in program.user_inputs if each.name in used)
+        names = zip(_input_names(self.method), program.user_inputs, strict=False)
+        return tuple(name for name, each in names if each.name in used)
 
     def place(self, finding: Finding, phase: Phase) -> Finding:
         about = self.method.describe(self.nodes) if self.method else None
@@ -64,6 +65,11 @@ class CallSite:
             .at(phase, self.source)
             .about(aten_nodes=about.aten_nodes)
         )
+
+
+def _input_names(method: Method) -> list[str]:
+    # Lowering renames an input that is called like a Python builtin, so the ATen graph comes first.
+    return [each.name for each in (method.record.aten_graph(method.name) or method.program).user_inputs]
 
 
 def described(tensor: PlannedTensor) -> str:
@@ -120,10 +126,8 @@ class Locator:
                 yield CallSite(method, index, None, self.methods[method], nodes)
 
     def input_name(self, method: str, position: int) -> str:
-        # Lowering renames an input that is called like a Python builtin, so the ATen graph comes first.
-        known = self.methods.get(method)
-        inputs = (known.record.aten_graph(method) or known.program).user_inputs if known else ()
-        return inputs[position].name if position < len(inputs) else f"input {position}"
+        names = _input_names(self.methods[method]) if method in self.methods else []
+        return names[position] if position < len(names) else f"input {position}"
 
     def reordered_inputs(self, method: str) -> tuple[str, ...]:
         """The inputs whose example was not contiguous."""
