@@ -14,6 +14,7 @@ from inspector.diff.result import Row as TensorRow
 from inspector.profile.analysis import Analysis, Row
 from inspector.profile.backend_costs import backend_costs
 from inspector.profile.delegation import delegation, partitions
+from inspector.profile.events import FRAMEWORK
 from inspector.profile.intervals import STATISTICS
 from inspector.profile.memory import allocator_rows
 from inspector.profile.places import Place
@@ -180,7 +181,7 @@ def time_shares(analysis: Analysis) -> list[Share]:
     return [
         Share(row["method"], row["share"], row["edge_nodes"])
         for row in analysis.rows
-        if row["share"] and row["edge_nodes"]
+        if row["share"] and row["edge_nodes"] and row["kind"] != FRAMEWORK
     ]
 
 
