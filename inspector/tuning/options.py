@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -32,8 +32,6 @@ from inspector.tuning.embeddings import EMBEDDINGS, float_embeddings
 from inspector.tuning.reexport import largest_sizes
 from inspector.tuning.result import MEMORY, SIZE, TIME
 
-# The plan replays the graph, and the device rounds a little differently.
-_PLAN_MARGIN_DB = 1.0
 _IN_PLACE = Change("updates in place", ChangeStep.PLANNER, update_in_place)
 _UNPLANNED = Change(
     "inputs left unplanned",
@@ -101,8 +99,8 @@ def recipes(workshop: Workshop, backend: Backend, goal: str) -> list[Change]:
 
 def mixed_precision(
     workshop: Workshop, recipe: Change, calls: Sequence[Call], reached_db: float, bound_db: float
-) -> Change | None:
-    """The recipe, with more bits for the layers that our plan picks to reach the bound.
+) -> Callable[[float], Change | None]:
+    """From a margin in decibels to the recipe with more bits for the layers that our plan picks.
 
     `reached_db` is of the candidate with this recipe, and so includes the noise of its other changes.
     """
@@ -114,18 +112,19 @@ def mixed_precision(
     others = max(_noise(reached_db) - _noise(cost.sqnr_db), 0.0)
     # The other noise is only estimated, so the recipe is always left some room.
     room = max(_noise(bound_db) - others, _noise(bound_db) / 4)
-    plan = cost.make_plan(Target(-10 * math.log10(room) + _PLAN_MARGIN_DB))
-    raised = {
-        address.module: each.level.bits
-        for each in plan.assignments
-        if each.level
-        for address in each.addresses
-    }
-    if not raised:
-        return None
-    return replace(
-        recipe, name=f"{recipe.name}, mixed precision", arguments={**recipe.arguments, "raised": raised}
-    )
+
+    def planned(margin_db: float) -> Change | None:
+        plan = cost.make_plan(Target(-10 * math.log10(room) + margin_db))
+        raised = {
+            address.module: each.level.bits
+            for each in plan.assignments
+            if each.level
+            for address in each.addresses
+        }
+        name, arguments = f"{recipe.name}, mixed precision", {**recipe.arguments, "raised": raised}
+        return replace(recipe, name=name, arguments=arguments) if raised else None
+
+    return planned
 
 
 def _noise(sqnr_db: float) -> float:

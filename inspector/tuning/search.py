@@ -47,6 +47,7 @@ _DECIDING_SHARE, _REPORTING_SHARE = 1 / 30, 1 / 200
 _LONGEST_TIMING_SECONDS, _ENOUGH_PAIRS = 90.0, 24
 # A quantized model's SQNR moves by this much when rounding flips a few values.
 _SQNR_NOISE_DB = 0.5
+_PLAN_MARGINS_DB = (1.0, 3.0, 6.0, 12.0)
 _TIME_STATUS = {timing.BETTER: KEPT, timing.SAME: NO_GAIN, timing.WORSE: WORSE, timing.UNKNOWN: UNDECIDED}
 
 
@@ -189,15 +190,26 @@ class TuningSearch:
         if not self._has_time():
             self._note(CandidateRow(name, NOT_TRIED))
             return
+        others = [each for each in changes if each not in (recipe, *self.best.candidate.changes)]
         try:
             reached = self._tried[changes].sqnr_db or 0.0
-            mixed = options.mixed_precision(self.workshop, recipe, calls, reached, sqnr_db)
+            self._try_plans(options.mixed_precision(self.workshop, recipe, calls, reached, sqnr_db), others)
+        except DeviceError:
+            raise
         except Exception as error:
             self._note(_failure(name, error))
-            return
-        if mixed:
-            others = (each for each in changes if each not in (recipe, *self.best.candidate.changes))
-            self._attempt(*others, mixed, is_last=True)
+
+    def _try_plans(self, planned: Callable[[float], Change | None], others: Sequence[Change]) -> None:
+        """A plan aims at the mean of the samples, and the bound is on the worst. So a miss aims higher."""
+        tried = None
+        for margin_db in _PLAN_MARGINS_DB:
+            if tried and not self._has_time():
+                return
+            mixed = planned(margin_db)
+            if mixed and mixed.arguments != tried:
+                tried = mixed.arguments
+                if self._attempt(*others, mixed, is_last=True).status != INACCURATE:
+                    return
 
     def _nearest_miss(self) -> Changes | None:
         """The one that is nearest to the bound has to give up the least of its gain."""
