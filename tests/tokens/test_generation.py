@@ -106,7 +106,7 @@ def test_the_demo_finds_the_first_wrong_token(language_demo, command, tmp_path):
 @pytest.mark.slow
 def test_a_report_without_values_does_not_spell_out_the_text(language_demo, tmp_path):
     folder, _ = language_demo
-    tokens = inspector.load(folder).tokens(folder)
+    tokens = inspector.load(folder).tokens()
     for tensors in (True, False):
         # The demo's source holds the text too.
         report = tokens.report(tmp_path / f"{tensors}.html", tensors=tensors, source=False)
