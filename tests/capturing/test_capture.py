@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 from collections import OrderedDict
+from importlib import metadata
 
 import pytest
 import torch
@@ -156,8 +157,9 @@ def test_half_precision_gives_ordinary_files(tmp_path, dtype, backend):
     shapes = ({1: torch.export.Dim("length", max=8)},)
     inspector.capture(model, runs, partitioner=backend, dtype=dtype, dynamic_shapes=shapes, out=tmp_path)
     diff = inspector.load(tmp_path).diff()
-    # The portable product adds up in bfloat16, which could hide a fault of more than 5%.
-    assert diff.verdict == ("inconclusive" if dtype == torch.bfloat16 else "match")
+    # Before 1.6.0 the portable product rounds so much in bfloat16 that a fault of over 5% could hide.
+    is_blunt = dtype == torch.bfloat16 and metadata.version("executorch").startswith("1.5")
+    assert diff.verdict == ("inconclusive" if is_blunt else "match")
     assert diff.culprits.empty and inspector.load(tmp_path).diff(tolerance=0.02).verdict == "match"
     assert str(dtype).removeprefix("torch.") in set(diff.table.dtype)
     assert model.up.weight.dtype == torch.float32

@@ -22,6 +22,6 @@ def test_a_model_that_does_not_lower_is_marked_in_its_source(open_report, tmp_pa
 
 
 def test_a_model_that_does_not_run_is_marked_in_its_graph(open_report, tmp_path):
-    check = inspector.check(models.Volume(), (X.view(1, 1, 4, 4, 4),))
+    check = inspector.check(models.Positions(), [(torch.tensor([1, 2]),), (torch.tensor([1, 12]),)])
     page = open_report(check.report(tmp_path / "check.html"))
-    expect(page.locator(".etx-node-culprit")).to_contain_text("conv")
+    expect(page.locator(".etx-node-culprit")).to_contain_text("table")

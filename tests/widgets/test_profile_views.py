@@ -37,7 +37,7 @@ def test_every_view_draws_the_run(run, open_report, tmp_path):
     expect(page.locator(".ytick:visible", has_text="erf.out")).to_have_count(1)
 
     show(page, "Delegation")
-    assert column_texts(page.get_by_role("grid").first, "Operator")[0] == "aten.erf"
+    assert column_texts(page.get_by_role("grid", name="What runs where"), "Operator")[0] == "aten.erf"
 
     show(page, "Memory")
     expect(page.locator(".barlayer .point:visible")).to_have_count(len(profile.memory))
