@@ -2,6 +2,7 @@
 
 import json
 import sys
+from importlib import metadata
 
 import pytest
 import torch
@@ -13,6 +14,7 @@ from inspector.lowering.repairs import QUANTIZED_KERNELS
 from tests.support import failing_models as models
 from tests.support.failing_models import line
 
+HAS_CONV3D = not metadata.version("executorch").startswith("1.5")
 X, TOKENS = torch.rand(8, 8), torch.tensor([1, 2])
 BATCH = {"dynamic_shapes": ({0: Dim("batch", max=16)},)}
 
@@ -50,7 +52,14 @@ def test_a_healthy_model_is_ready():
             ["lower unsupported bucketize", "load unsupported sorted"],
             "run_decompositions",
         ),
-        (models.Volume, (X.view(1, 1, 4, 4, 4),), {}, ["run unsupported conv3d"], "3-D or 4-D"),
+        pytest.param(
+            models.Volume,
+            (X.view(1, 1, 4, 4, 4),),
+            {},
+            ["run unsupported conv3d"],
+            "3-D or 4-D",
+            marks=pytest.mark.skipif(HAS_CONV3D, reason="this release has the kernel"),
+        ),
         (models.Positions, [(TOKENS,), (TOKENS * 6,)], {}, ["run input lookup"], "index 13"),
         (
             models.SevenDimensions,
@@ -74,7 +83,7 @@ def test_five_blockers_in_one_command(command, tmp_path):
     done = command("check", "tests.support.failing_models:five", "--json", tmp_path / "check.json")
     document = json.loads((tmp_path / "check.json").read_text())
     assert (done.exit_code, document["verdict"], document["lines"]) == (1, "blocked", ["model.eval()"])
-    marks = ("dropout", "branch", "cummax", "sort", "conv")
+    marks = ("dropout", "branch", "cummax", "sort", *([] if HAS_CONV3D else ["conv"]))
     assert sorted(each["source"] for each in document["findings"]) == sorted(
         line(f"five {each}") for each in marks
     ), done.output
