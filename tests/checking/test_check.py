@@ -2,7 +2,6 @@
 
 import json
 import sys
-from importlib import metadata
 
 import pytest
 import torch
@@ -13,8 +12,8 @@ import inspector
 from inspector.lowering.repairs import QUANTIZED_KERNELS
 from tests.support import failing_models as models
 from tests.support.failing_models import line
+from tests.support.releases import IS_1_5, fixed_in_1_6
 
-HAS_CONV3D = not metadata.version("executorch").startswith("1.5")
 X, TOKENS = torch.rand(8, 8), torch.tensor([1, 2])
 BATCH = {"dynamic_shapes": ({0: Dim("batch", max=16)},)}
 
@@ -50,7 +49,7 @@ def test_a_healthy_model_is_ready():
             (X,),
             {},
             ["lower unsupported bucketize", "load unsupported sorted"],
-            "run_decompositions",
+            "run_decompositions" if IS_1_5 else "_core_aten_ops_exception_list",
         ),
         pytest.param(
             models.Volume,
@@ -58,15 +57,16 @@ def test_a_healthy_model_is_ready():
             {},
             ["run unsupported conv3d"],
             "3-D or 4-D",
-            marks=pytest.mark.skipif(HAS_CONV3D, reason="this release has the kernel"),
+            marks=fixed_in_1_6,
         ),
         (models.Positions, [(TOKENS,), (TOKENS * 6,)], {}, ["run input lookup"], "index 13"),
-        (
+        pytest.param(
             models.SevenDimensions,
             (X.view(1, 2, 2, 2, 2, 2, 2),),
             {"partitioner": "xnnpack"},
             ["load unsupported seven"],
             "keep_off(partitioner, ['sigmoid'])",
+            marks=fixed_in_1_6,
         ),
     ],
 )
@@ -83,7 +83,7 @@ def test_five_blockers_in_one_command(command, tmp_path):
     done = command("check", "tests.support.failing_models:five", "--json", tmp_path / "check.json")
     document = json.loads((tmp_path / "check.json").read_text())
     assert (done.exit_code, document["verdict"], document["lines"]) == (1, "blocked", ["model.eval()"])
-    marks = ("dropout", "branch", "cummax", "sort", *([] if HAS_CONV3D else ["conv"]))
+    marks = ("dropout", "branch", "cummax", "sort", *(["conv"] if IS_1_5 else []))
     assert sorted(each["source"] for each in document["findings"]) == sorted(
         line(f"five {each}") for each in marks
     ), done.output
@@ -103,6 +103,7 @@ def test_a_program_exported_in_training_mode_blames_the_mode_and_not_the_operato
     assert answers(check) == [("export", "export", line("norm"))]
 
 
+@fixed_in_1_6
 def test_the_stock_quantizer_is_tried_without_the_integer_node():
     from executorch.backends.xnnpack.quantizer import xnnpack_quantizer as xnnpack
 

@@ -161,6 +161,7 @@ def test_the_inputs_of_a_capture_can_be_named(command, tmp_path):
 
 
 MESSAGES = {
+    "Input 0 of method 'forward' has rank 2, but the method expects rank 1": "input_misfit",
     "KernelCall failed at instruction 0:36: 0x12": "kernel_refused",
     "CALL_DELEGATE execute failed at instruction 0: 0x1": "delegate_failed",
     "Init failed for backend VulkanBackend: 0x1": "delegate_not_initialized",

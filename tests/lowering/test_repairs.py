@@ -10,6 +10,7 @@ from inspector.findings import Cause, Severity
 from inspector.lowering.lower import lower
 from inspector.lowering.prepare import prepare
 from inspector.lowering.repairs import QUANTIZED_KERNELS
+from tests.support.releases import fixed_in_1_6
 
 X, IMAGE = torch.randn(4, 8), torch.randn(1, 3, 4, 4)
 
@@ -60,6 +61,7 @@ def test_a_program_with_active_dropout_is_a_fault():
     assert (found.code, found.severity, found.cause) == ("exported_in_training", Severity.FAULT, Cause.EXPORT)
 
 
+@fixed_in_1_6
 def test_the_lines_for_the_stock_quantizer_work():
     from executorch.backends.xnnpack.quantizer import xnnpack_quantizer as xnnpack
 

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 import inspector
 from inspector.api.result import view_of
 from inspector.backends.portable import PORTABLE
-from inspector.backends.xnnpack.refusals import OPERATORS, refusal
+from inspector.backends.xnnpack.refusals import OPERATORS, SINCE_1_6, refusal
 from inspector.profile.refusals import refusals, refusals_by_line
 from inspector.views.wording import Wording
 
@@ -61,7 +61,7 @@ def run():
 
 
 def test_our_list_of_operators_is_the_partitioner_s():
-    assert set(XnnpackPartitioner().target_partitioner_configs) == OPERATORS
+    assert set(XnnpackPartitioner().target_partitioner_configs) | SINCE_1_6 == OPERATORS
 
 
 @pytest.mark.parametrize(

@@ -106,9 +106,9 @@ def test_capture_passes_an_input_in_its_own_layout():
     x = torch.randn(1, 3, 4, 4)
     diff = captured(nn.Conv2d(3, 2, 3), [(x,), (x.to(memory_format=torch.channels_last),)]).diff()
     inherited = set(diff.table.query("status == 'inherited'").run)
-    # From 1.6.0, the runtime's Python bindings convert the layout.
+    # From 1.6.0, the runtime's Python bindings convert the layout. An app does not, so a warning stays.
     is_misread = metadata.version("executorch").startswith("1.5")
-    expected = ("diverged", [], ["input"], {1}) if is_misread else ("match", [], [], set())
+    expected = ("diverged", [], ["input"], {1}) if is_misread else ("match", [], ["input"], set())
     assert (diff.verdict, blamed(diff), causes(diff), inherited) == expected
 
 

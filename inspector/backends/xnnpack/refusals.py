@@ -18,7 +18,9 @@ _QUANTIZING = {
 }
 # These go to the backend only as part of a quantized layer.
 _QUANTIZED_PARTS = {"dequantize_per_channel", "dequantize_per_channel_group", "choose_qparams"}
+SINCE_1_6 = {"elu.default", "silu.default"}
 OPERATORS = {
+    *SINCE_1_6,
     *(f"{name}.Tensor" for name in ("add", "div", "mul", "slice_copy", "sub")),
     *("max.dim", "mean.dim", "pow.Tensor_Scalar", "upsample_bilinear2d.vec"),
     *(

@@ -31,6 +31,8 @@ _NO_REASON = re.compile(
     r"failed at instruction|with type id|Error resizing|cpuinfo|threadpool|"
     r"InternalConsistency|ETDump|\bI \d\d:"
 )
+# From 1.6.0, an error of the Python bindings quotes the log, with its lines joined into one.
+_QUOTED_LOG = re.compile(r"(error:? 0x[0-9a-fA-F]+): (.*; .*)")
 _METHOD = re.compile(r"method '(\w+)'|(?:load|execute|of) method (\w+)")
 _MAX_LINES_BEFORE = 12
 
@@ -122,7 +124,8 @@ def _word_index() -> tuple[dict[int, set[bytes]], Any]:
 
 
 def _cleaned(text: memoryview) -> str:
-    return "\n".join(_COLOR.sub("", str(text, "utf-8", "replace")).replace("\r\r", "\r").splitlines())
+    lines = "\n".join(_COLOR.sub("", str(text, "utf-8", "replace")).replace("\r\r", "\r").splitlines())
+    return _QUOTED_LOG.sub(lambda found: "\n".join([found[1], *found[2].split("; ")]), lines)
 
 
 def _lines_before(passage: str, position: int) -> str:

@@ -236,6 +236,12 @@ def _input_dtype(seen: Sighting) -> Iterator[Finding]:
     )
 
 
+def _input_rank(seen: Sighting) -> Iterator[Finding]:
+    name, planned = _input_of(seen, int(seen.match["position"]))
+    exported = f"rank {seen.match['expected']}" + (f" ({planned})" if planned else "")
+    yield input_misfit(name, f"rank {seen.match['given']}", exported, "match_the_export")
+
+
 def _not_core(seen: Sighting) -> Iterator[Finding]:
     op = ".".join(seen.match[1].split(".")[:2])
     if op == "aten._native_batch_norm_legit_functional":
@@ -299,6 +305,12 @@ KNOWN = (
         r"Input (?P<position>\d{1,9}) of method '\w+' has dtype (?P<given>\w+) "
         r"but the method expects (?P<expected>\w+)",
         _input_dtype,
+    ),
+    KnownFailure(
+        "but the method expects",
+        r"Input (?P<position>\d{1,9}) of method '\w+' has rank (?P<given>\d+), "
+        r"but the method expects rank (?P<expected>\d+)",
+        _input_rank,
     ),
     KnownFailure(
         "Invalid number of inputs provided",
