@@ -45,6 +45,7 @@ FORMS = {
         f"06-01 12:00:01.123  812  812 E ExecuTorch: {each.partition('] ')[2]}\n"
         "06-01 12:00:01.124  99  99 I wifi: scan\n"
         for each in lines
+        if each.startswith("[")
     ).encode(),
     "serial": lambda lines: (
         b"\0\xff" + "".join(f"\x1b[31m[12:00:01] {each}\x1b[0m\r\n" for each in lines).encode()
