@@ -4,7 +4,6 @@ import subprocess
 import sys
 import time
 from collections import OrderedDict
-from importlib import metadata
 
 import pytest
 import torch
@@ -23,6 +22,7 @@ from inspector.inputs.values import flat_leaves
 from inspector.lowering.prepare import prepare
 from tests.support import models
 from tests.support.lowering import BACKENDS, Subject, subject
+from tests.support.releases import IS_1_5
 from tests.support.tracing import trace
 
 
@@ -158,7 +158,7 @@ def test_half_precision_gives_ordinary_files(tmp_path, dtype, backend):
     inspector.capture(model, runs, partitioner=backend, dtype=dtype, dynamic_shapes=shapes, out=tmp_path)
     diff = inspector.load(tmp_path).diff()
     # Before 1.6.0 the portable product rounds so much in bfloat16 that a fault of over 5% could hide.
-    is_blunt = dtype == torch.bfloat16 and metadata.version("executorch").startswith("1.5")
+    is_blunt = dtype == torch.bfloat16 and IS_1_5
     assert diff.verdict == ("inconclusive" if is_blunt else "match")
     assert diff.culprits.empty and inspector.load(tmp_path).diff(tolerance=0.02).verdict == "match"
     assert str(dtype).removeprefix("torch.") in set(diff.table.dtype)

@@ -1,7 +1,5 @@
 """The diff covers every stage from the module to the device."""
 
-from importlib import metadata
-
 import pytest
 import torch
 from torch import nn
@@ -9,6 +7,7 @@ from torch import nn
 import inspector
 from tests.support.editing import blamed, load_bare
 from tests.support.lowering import lower_model, subject
+from tests.support.releases import IS_1_5
 
 
 def causes(diff):
@@ -107,8 +106,7 @@ def test_capture_passes_an_input_in_its_own_layout():
     diff = captured(nn.Conv2d(3, 2, 3), [(x,), (x.to(memory_format=torch.channels_last),)]).diff()
     inherited = set(diff.table.query("status == 'inherited'").run)
     # From 1.6.0, the runtime's Python bindings convert the layout. An app does not, so a warning stays.
-    is_misread = metadata.version("executorch").startswith("1.5")
-    expected = ("diverged", [], ["input"], {1}) if is_misread else ("match", [], ["input"], set())
+    expected = ("diverged", [], ["input"], {1}) if IS_1_5 else ("match", [], ["input"], set())
     assert (diff.verdict, blamed(diff), causes(diff), inherited) == expected
 
 
