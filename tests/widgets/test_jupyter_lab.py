@@ -145,8 +145,11 @@ def test_the_saved_notebook_is_small_and_shows_the_verdict_without_a_kernel(lab,
     expect(summary).to_contain_text("DIVERGED")
     expect(summary.locator("li")).to_have_text("<i>$a$</i>")
     expect(summary.locator("tbody tr").first).to_contain_text("blocks.2.norm")
-    expect(reopened.get_by_text("model not found").first).to_be_attached()
-    expect(reopened.get_by_text("model not found").locator("visible=true")).to_have_count(0)
+    under_summary = reopened.locator(".jp-Cell:has([class*=etx-static])").get_by_text("model not found")
+    expect(under_summary.first).to_be_attached()
+    expect(under_summary.locator("visible=true")).to_have_count(0)
+    # The user's own VBox has no summary, so JupyterLab's message is all that its cell can show.
+    expect(reopened.locator(".jp-Cell", has_text="VBox").get_by_text("model not found")).to_be_visible()
     reopened.close()
 
 
