@@ -25,11 +25,12 @@ from torchao.quantization import Int8DynamicActivationIntxWeightConfig, PerGroup
 import inspector
 from benchmarks import quantization, real_models, smollm
 from inspector.api.result import view_of
+from inspector.numerics.outputs import noise
 from inspector.quantization.plan.apply import following
 from inspector.quantization.plan.gauge import mean_divergence
 from inspector.quantization.plan.parts import Parts
 from inspector.quantization.plan.result import FLOAT_LEVEL, Level
-from inspector.quantization.statistics import decibels, noise
+from inspector.quantization.statistics import decibels
 from tests.support.layer_truth import _Quantizer
 from tests.support.planning import Chain, converted, static_quantizer
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from inspector.api.load import load
-from inspector.api.result import ResultWithJson, view_of
+from inspector.api.result import ResultWithMarkdown, view_of
 from inspector.api.run import Run
 from inspector.api.tables import data_frame
 from inspector.comparison.builds import Build
@@ -16,13 +16,12 @@ from inspector.device.choose import chosen_device
 from inspector.device.interface import DEFAULT_TIMEOUT
 from inspector.views.change.page import change_view, layer_rows, part_rows
 from inspector.views.render.findings import FINDING_COLUMNS, finding_rows
-from inspector.views.render.terminal import markdown_text
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class BuildComparison(ResultWithJson[BuildChange]):
+class Change(ResultWithMarkdown[BuildChange]):
     """What `inspector.compare` returns."""
 
     @property
@@ -52,13 +51,6 @@ class BuildComparison(ResultWithJson[BuildChange]):
         """What was found, the most important first."""
         rows = finding_rows(self._view.subject.findings, self._view.audience("python"))
         return data_frame(FINDING_COLUMNS, rows)
-
-    def to_markdown(self, *, tensors: bool = True, source: bool = True) -> str:
-        """The summary for a pull request, on request without tensor values or source paths."""
-        return markdown_text(self._view.outline(self._view.audience("file", values=tensors, source=source)))
-
-
-Change = BuildComparison
 
 
 def compare(

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from inspector.api.result import ResultWithJson
+from inspector.api.result import ResultWithMarkdown
 from inspector.api.tables import data_frame
 from inspector.checking.result import CheckResult
 from inspector.views.render.findings import FINDING_COLUMNS, finding_rows
-from inspector.views.render.terminal import markdown_text
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class Check(ResultWithJson[CheckResult]):
+class Check(ResultWithMarkdown[CheckResult]):
     """All that keeps a model from working. In a notebook it displays with each blocker marked."""
 
     @property
@@ -28,7 +27,3 @@ class Check(ResultWithJson[CheckResult]):
         return data_frame(
             FINDING_COLUMNS, finding_rows(self._view.subject.findings, self._view.audience("python"))
         )
-
-    def to_markdown(self, *, tensors: bool = True, source: bool = True) -> str:
-        """What the command's `--markdown` writes, on request without tensor values or source paths."""
-        return markdown_text(self._view.outline(self._view.audience("file", values=tensors, source=source)))

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from inspector.api.explorer import explore
-from inspector.api.result import ResultWithJson, ResultWithTensors
+from inspector.api.result import ResultWithMarkdown, ResultWithTensors
 from inspector.api.session import Session
 from inspector.api.tables import data_frame
 from inspector.diff.result import CaseRow, Diagnosis, Row, Tensors
@@ -16,7 +16,6 @@ from inspector.errors import InspectorError
 from inspector.views.diff import diff_view, notes_of
 from inspector.views.explorer.page import shown_row
 from inspector.views.render.findings import FINDING_COLUMNS, finding_rows
-from inspector.views.render.terminal import markdown_text
 from inspector_widgets.error_chart import error_figure, metrics
 
 if TYPE_CHECKING:
@@ -28,7 +27,7 @@ def _columns_of_type(record: type, prefix: str) -> list[str]:
     return [each.name for each in fields(record) if each.repr and str(each.type).startswith(prefix)]
 
 
-class Diff(ResultWithJson[Diagnosis], ResultWithTensors[Diagnosis]):
+class Diff(ResultWithMarkdown[Diagnosis], ResultWithTensors[Diagnosis]):
     """What `Run.diff` returns."""
 
     def __init__(self, session: Session, diagnosis: Diagnosis) -> None:
@@ -119,7 +118,3 @@ class Diff(ResultWithJson[Diagnosis], ResultWithTensors[Diagnosis]):
         summary = replace(self._audience, folders=False).sentence(self._diagnosis.summary)
         title = f"{self.verdict.upper()}  {summary}"
         return error_figure([shown_row(row, self._audience) for row in rows], known[metric], title)
-
-    def to_markdown(self, *, tensors: bool = True, source: bool = True) -> str:
-        """A summary for a pull request, on request without tensor values or source text."""
-        return markdown_text(self._view.outline(self._view.audience("file", values=tensors, source=source)))

@@ -7,7 +7,7 @@ from typing import Any
 from inspector.api.session import Session
 from inspector.diff.result import UNCHECKED, Row
 from inspector.errors import InspectorError
-from inspector.findings import DIVERGED, Cause, Finding, remark
+from inspector.findings import DIVERGED, Cause, Finding, doubt
 from inspector.formats.files import Files
 
 
@@ -22,10 +22,10 @@ def unreproduced(model: Any) -> list[Finding]:
     if diagnosis.verdict != DIVERGED:
         # A blunt check is what a second lowering is meant to settle. Tensors that differ are another matter.
         differs = any(row.status == UNCHECKED and _differs(row) for row in diagnosis.rows)
-        return [remark("not_reproduced_doubt")] if differs else []
+        return [doubt("not_reproduced_doubt")] if differs else []
     cause = diagnosis.findings[0].cause or Cause.OPERATOR
     code = "not_reproduced_pass" if cause is Cause.EXPORT else "not_reproduced"
-    return [remark(code, cause=cause.value)]
+    return [doubt(code, cause=cause.value)]
 
 
 def _differs(row: Row) -> bool:

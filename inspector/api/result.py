@@ -11,7 +11,7 @@ from inspector.errors import InspectorError
 from inspector.storage.output import strict_json, write_whole
 from inspector.views.explorer.report import DEFAULT_BUDGET_MB, report_with_tensors
 from inspector.views.explorer.tensors import LiveTensors
-from inspector.views.render.terminal import notes_of, terminal_text
+from inspector.views.render.terminal import markdown_text, notes_of, terminal_text
 from inspector.views.view import Subject, View
 from inspector_widgets.report import report_html
 
@@ -50,6 +50,12 @@ class ResultWithJson(Result[Subject]):
     def to_dict(self, *, tensors: bool = True, source: bool = True) -> dict[str, Any]:
         """What the command's `--json` writes, on request without tensor values or source paths."""
         return document_of(self._view, tensors, source)
+
+
+class ResultWithMarkdown(ResultWithJson[Subject]):
+    def to_markdown(self, *, tensors: bool = True, source: bool = True) -> str:
+        """What the command's `--markdown` writes, on request without tensor values or source paths."""
+        return markdown_text(self._view.outline(self._view.audience("file", values=tensors, source=source)))
 
 
 class ResultWithTensors(Result[Subject]):

@@ -7,11 +7,10 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from inspector.api.cases import cases_table
 from inspector.api.check import Check
 from inspector.api.diff import Diff
 from inspector.api.explorer import explore, explore_run
-from inspector.api.graph_table import graph_table
+from inspector.api.file_tables import cases_table, graph_table
 from inspector.api.profile import Profile
 from inspector.api.quantization import QuantizationCost
 from inspector.api.result import ResultWithTensors

@@ -10,6 +10,7 @@ from typing import Any
 
 from inspector.errors import InspectorError
 from inspector.findings import Finding
+from inspector.formats.program_data import Constant
 from inspector.formats.source import Source
 from inspector.formats.tensors.stored import StoredTensor
 from inspector.ir.graph import ExportedGraph, Graph, Node
@@ -147,6 +148,8 @@ class Backend:
 
     # From a delegate's data, and a way to look up the program's named data: its constants, in order.
     stored_constants: Callable[[StoredTensor, NamedData], list[StoredTensor]] = lambda data, named: []
+    # The same with their dtypes and sizes, in the order of use. `None` where we cannot read its format.
+    described_constants: Callable[[StoredTensor, NamedData], list[Constant] | None] = lambda data, named: None
     # The forms in which it may store a weight of the graph. None where they are not known.
     forms_of: Callable[[Graph, str], Sequence[Form]] = lambda graph, name: ()
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from inspector.backends import backend_of, xnnpack
-from inspector.backends.xnnpack.constants import described_constants
+from inspector.backends import backend_of
 from inspector.formats.flatbuffers.tables import DamagedError
 from inspector.formats.program import Plan
 from inspector.formats.program_data import Constant, ProgramData
@@ -11,10 +10,9 @@ from inspector.formats.program_data import Constant, ProgramData
 
 def weights_in_delegate(plan: Plan, instruction: int, data: ProgramData) -> list[Constant] | None:
     """In the order of use. `None` where the delegate's data is opaque to us."""
-    is_readable = backend_of(plan.instructions[instruction].name) is xnnpack.BACKEND
-    stored = data.delegate_data(plan, instruction) if is_readable else None
+    backend, stored = backend_of(plan.instructions[instruction].name), data.delegate_data(plan, instruction)
     try:
-        return described_constants(stored, data.named) if stored else None
+        return backend.described_constants(stored, data.named) if stored else None
     except DamagedError:
         # The runtime will refuse it. What else the files hold can still be shown.
         return None

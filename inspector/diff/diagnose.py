@@ -12,6 +12,7 @@ import torch
 
 from inspector.diff.blame import Blame
 from inspector.diff.causes.constants import Constants
+from inspector.diff.causes.start_guesses import MISREAD_LAYOUTS
 from inspector.diff.conclusion import Conclusion, rank_culprits
 from inspector.diff.damage import BufferCheck
 from inspector.diff.exposure import effect_of_exposing
@@ -28,7 +29,7 @@ from inspector.diff.runs.run_inputs import RunInputs
 from inspector.diff.runs.start_store import StartStore
 from inspector.diff.walk import Start
 from inspector.errors import InspectorError
-from inspector.findings import INCONCLUSIVE, Cause, FilePath, Finding, doubt, remark, verdict_of
+from inspector.findings import INCONCLUSIVE, Cause, FilePath, Finding, Severity, doubt, remark, verdict_of
 from inspector.formats.files import Files
 from inspector.formats.program_data import ProgramData
 from inspector.inputs.calls import Call
@@ -131,13 +132,7 @@ class _Diagnoser:
         conclusion.findings += state.trap_warnings(self._all_methods.values())
         conclusion.skipped += self._sampling.findings() if self._sampling else ()
         conclusion.findings += self._files.notes
-        was_misread = any(each.code.startswith("read_as_") for each in conclusion.findings)
-        for each in self._files.captured.repairs if self._files.captured else ():
-            # Capture warned that the layout could be misread. That it was needs no second telling.
-            if each.code == "other_layout" and was_misread:
-                continue
-            is_gap = each.code.startswith("not_reproduced")
-            (conclusion.other_program if is_gap else conclusion.findings).append(each)
+        self._add_findings_of_capture()
         graphs = {name: each.program for name, each in self._all_methods.items()}
         conclusion.findings += unused_input_files(self._files, graphs)
         conclusion.findings += idle_patterns(self._options, self._all_methods, conclusion.rows)
@@ -169,6 +164,17 @@ class _Diagnoser:
             outputs_only=frozenset(self._sampling.outputs_only if self._sampling else ()),
             sensitivity=sensitivity,
         )
+
+    def _add_findings_of_capture(self) -> None:
+        conclusion = self._conclusion
+        was_misread = any(each.code in MISREAD_LAYOUTS for each in conclusion.findings)
+        for each in self._files.captured.repairs if self._files.captured else ():
+            if each.severity is Severity.DOUBT:
+                # The gate decides whether this doubt counts: it does only where no fault was found.
+                conclusion.other_program.append(each)
+            # Capture warned that the layout could be misread. That it was needs no second telling.
+            elif not (was_misread and each.code == "other_layout"):
+                conclusion.findings.append(each)
 
     def _measure_impacts(self) -> None:
         rows = self._conclusion.rows

@@ -9,10 +9,8 @@ from typing import Any
 import torch
 from torch.export import ExportedProgram
 
-from inspector.ir.graph import make_node
-from inspector.ir.origin import Origins
-from inspector.lowering.rebuild import origin_metadata
 from inspector.lowering.strategies import STRATEGIES
+from inspector.replay.from_torch import origin_of
 
 
 def failing_writes(program: ExportedProgram, fails: Callable[[ExportedProgram], bool]) -> list[torch.fx.Node]:
@@ -36,7 +34,7 @@ def failing_writes(program: ExportedProgram, fails: Callable[[ExportedProgram], 
 def located_writes(writes: Sequence[torch.fx.Node]) -> dict[str, Any]:
     """The line is that of the last write."""
     write = writes[-1]
-    origin = Origins()[make_node(write.name, str(write.target), (), (), None, origin_metadata(write))]
+    origin = origin_of(write)
     return {
         "aten_nodes": [each.name for each in writes],
         "op": origin.aten_op,

@@ -158,7 +158,7 @@ class Lowering:
     def _edge_options(
         self, programs: Mapping[str, Any], partitioners: Any
     ) -> AbstractContextManager[EdgeOptions]:
-        """Whoever passes a partitioner of their own with passes is taken to have passed the backend's."""
+        """A user who gives both a partitioner object and passes gets only those passes, not the backend's."""
         if self.backend_name or self.transform_passes is None:
             for each in pytree.tree_leaves(partitioners):
                 if lowering := _backend_behind(each).lowering:

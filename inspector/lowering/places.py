@@ -12,9 +12,8 @@ from torch import fx
 from torch.export import ExportedProgram
 
 from inspector.findings import Finding, Phase
-from inspector.ir.graph import make_node
-from inspector.ir.origin import Origins
-from inspector.lowering.rebuild import lineage, origin_metadata, root_name
+from inspector.lowering.rebuild import lineage, root_name
+from inspector.replay.from_torch import origin_of
 
 _OUR_FOLDER, _PYTHON_FOLDER = Path(__file__).parents[1], Path(sysconfig.get_path("stdlib"))
 _FRAMEWORKS = {"torch", "torchao", "executorch", "sympy", "numpy"}
@@ -47,7 +46,7 @@ def arguments_of(node: fx.Node) -> dict[str, Any]:
 
 def at_node(finding: Finding, node: fx.Node, phase: Phase | None = None) -> Finding:
     """The finding, with the node's module, line and name."""
-    origin = Origins()[make_node(node.name, "", (), (), metadata=origin_metadata(node))]
+    origin = origin_of(node)
     return finding.saying(module=origin.module).at(phase, origin.source).about(aten_nodes=[root_name(node)])
 
 

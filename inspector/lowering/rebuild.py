@@ -97,15 +97,6 @@ def lineage(node: fx.Node) -> list[Any]:
     return line
 
 
-def origin_metadata(node: fx.Node) -> dict[str, str]:
-    """The node's source line and module, in the form that a record has them."""
-    modules = node.meta.get("nn_module_stack") or {}
-    return {
-        "stack_trace": node.meta.get("stack_trace") or "",
-        "nn_module_stack": "".join(f"{path},{path},{kind}" for path, kind in list(modules.values())[-1:]),
-    }
-
-
 def root_name(node: fx.Node) -> str:
     """The one name that survives every pass: that of the oldest ancestor."""
     return str([node, *lineage(node)][-1].name)

@@ -65,6 +65,10 @@ class Method:
             last, self.record.graph(edge).graph, self._recorded_maps, self._folding, self.origins
         )
 
+    @cached_property
+    def aten_names(self) -> frozenset[str | None]:
+        return frozenset(self.origins[node].aten_node for node in self.program.graph.nodes)
+
     def nodes_by_identifier(self, instruction: int, members: Sequence[Node]) -> dict[str, tuple[Node, ...]]:
         """The nodes that each of a delegate's own names covers, by its map or by its compiler's reports."""
         delegate = self.maps.delegates.get(instruction)

@@ -14,9 +14,9 @@ from torch.fx.traceback import NodeSource
 from torch.utils import _pytree as pytree
 
 from inspector.diff.options import matches
-from inspector.ir.graph import Graph, Node, Ref, TensorMeta, TorchConstant, make_node
-from inspector.ir.origin import Origin, Origins
-from inspector.lowering.rebuild import PROVENANCE, Builder, copied, origin_metadata, root_name
+from inspector.ir.graph import Graph, Node, Ref, TensorMeta
+from inspector.ir.origin import Origin
+from inspector.lowering.rebuild import PROVENANCE, Builder, copied, root_name
 from inspector.lowering.subjects import Label, Subject
 from inspector.lowering.units import (
     Unit,
@@ -28,6 +28,7 @@ from inspector.lowering.units import (
 )
 from inspector.numerics.ties import picks_positions
 from inspector.replay.evaluate import Evaluator, Missing
+from inspector.replay.from_torch import argument_of, node_of, origin_of
 from inspector.replay.operators import UnknownOperatorError, find_operator, is_random
 from inspector.replay.tensors import dtype_name
 
@@ -65,7 +66,6 @@ class Dissection:
         returned = [spec.arg.name for spec, _ in specs if spec.kind.name == "USER_OUTPUT"]
         self.returned = [self._aliases.get(name, name) for name in returned]
         self.evaluator = Evaluator({n.op: each.target for n, each in self._fx.items() if _is_foreign(n)})  # type: ignore[misc]
-        self._origins = Origins()
         self._keeps_channels_last = any(
             _is_channels_last(self.values[name]) for name in self.graph.inputs
         ) or any(
@@ -111,34 +111,20 @@ class Dissection:
                 inputs.append(each.name)
         tensors = {name: each for name, each in self.values.items() if isinstance(each, torch.Tensor)}
         metas = {name: TensorMeta(dtype_name(each), tuple(each.shape)) for name, each in tensors.items()}
-        outputs = [self._argument(each) for each in program.graph.output_node().args[0]]
-        whole = Graph(tuple(inputs), tuple(nodes), tuple(outputs), metas)
+        outputs = argument_of(program.graph.output_node().args[0], self._reference)
+        whole = Graph(tuple(inputs), tuple(nodes), outputs, metas)
         return replace(whole, nodes=tuple(whole.cone(each.name for each in outputs if isinstance(each, Ref))))
 
-    def _node(self, node: fx.Node, outputs: tuple[str, ...]) -> Node:
-        if isinstance(node.target, torch._ops.OpOverload):
-            op, names = str(node.target), [each.name for each in node.target._schema.arguments]
-        else:
-            op, names = (
-                f"{_CONTROL_FLOW}.{getattr(node.target, '__name__', node.name)}.default",
-                [""] * len(node.args),
-            )
-        args = [*zip(names, node.args, strict=False), *node.kwargs.items()]
-        metadata = origin_metadata(node)
-        return make_node(
-            node.name, op, tuple((k, self._argument(v)) for k, v in args), outputs, None, metadata
-        )
+    def _node(self, fx_node: fx.Node, outputs: tuple[str, ...]) -> Node:
+        node = node_of(fx_node, outputs, self._reference)
+        if isinstance(fx_node.target, torch._ops.OpOverload):
+            return node
+        # Its bodies stay torch's modules, so it needs a name under which the evaluator calls torch.
+        return replace(node, op=f"{_CONTROL_FLOW}.{node.op.rpartition('.')[2]}.default")
 
-    def _argument(self, value: Any) -> Any:
-        if isinstance(value, fx.Node):
-            result = self._results[value]
-            return (
-                Ref(self._aliases.get(value.name, value.name)) if isinstance(result, torch.Tensor) else result
-            )
-        if isinstance(value, tuple | list):
-            return tuple(map(self._argument, value))
-        is_constant = isinstance(value, torch.dtype | torch.memory_format | torch.layout)
-        return TorchConstant(str(value).removeprefix("torch.")) if is_constant else value
+    def _reference(self, node: fx.Node) -> Any:
+        result = self._results[node]
+        return Ref(self._aliases.get(node.name, node.name)) if isinstance(result, torch.Tensor) else result
 
     def cut(self, units: Iterable[Unit], exposed: Iterable[Unit] = ()) -> Cut:
         units = list(units)
@@ -185,7 +171,7 @@ class Dissection:
         return self.subject.labels.get(node.name, Label(node.name, node.name))
 
     def origin(self, node: Node) -> Origin:
-        return self.label(node).origin or self._origins[node]
+        return self.label(node).origin or origin_of(self._fx[node])
 
     def names(self, units: Iterable[Unit]) -> list[str]:
         return list(dict.fromkeys(self.label(node).name for unit in units for node in unit.operators))

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -41,6 +43,14 @@ def distance(actual: Sequence[Any], expected: Sequence[Any]) -> float | None:
     """The worst output's relative error. An output that should be all zeros counts by its largest element."""
     errors = [compare(*_without_masks(*pair)) for pair in aligned(actual, expected) or ()]
     return max((each.rel_l2 if each.reference_energy else each.max_abs for each in errors), default=None)
+
+
+def noise(actual: Sequence[Any], expected: Sequence[Any]) -> float:
+    """The error's power over the signal's, averaged over the floating-point outputs, or else over all."""
+    if (pairs := aligned(actual, expected)) is None:
+        return math.inf
+    pairs = [pair for pair in pairs if pair[1].is_floating_point()] or pairs
+    return fmean([compare(*_without_masks(*pair)).rel_l2 ** 2 for pair in pairs] or [0.0])
 
 
 def agree(actual: Sequence[Any], expected: Sequence[Any]) -> bool:

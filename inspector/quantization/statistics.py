@@ -6,23 +6,15 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean, median
-from typing import Any
 
 import torch
 
-from inspector.numerics.metrics import compare
+from inspector.numerics.outputs import noise
 from inspector.quantization.sites import Rounded
 
 # This share of a tensor's values, at each end, counts as its outliers.
 _TAIL = 0.001
 _MAX_SORTED = 2**16
-
-
-def noise(values: Sequence[Any], references: Sequence[Any]) -> float:
-    """The error's power over the signal's, averaged over the floating-point tensors, or else over all."""
-    pairs = [(a, b) for a, b in zip(values, references, strict=True) if isinstance(b, torch.Tensor)]
-    pairs = [(a, b) for a, b in pairs if b.is_floating_point()] or pairs
-    return fmean([compare(a, b).rel_l2 ** 2 if a.shape == b.shape else math.inf for a, b in pairs] or [0.0])
 
 
 def decibels(power: float) -> float:

@@ -16,6 +16,7 @@ from inspector.inputs.calls import Call
 from inspector.inputs.sources import bound
 from inspector.ir.control_flow import COND, MAP, SCAN
 from inspector.ir.graph import ExportedGraph
+from inspector.numerics.outputs import noise
 from inspector.progress import with_progress
 from inspector.quantization.gradients import Directions, Gradients, NoGradientError
 from inspector.quantization.layers import Layer, Layers, Use
@@ -23,7 +24,7 @@ from inspector.quantization.metric import Metric, apply_metric
 from inspector.quantization.result import WEIGHT
 from inspector.quantization.sequences import Inputs, outputs_of, sequences_of
 from inspector.quantization.sites import Site, find_sites, require_values, rounded
-from inspector.quantization.statistics import SiteStatistics, noise
+from inspector.quantization.statistics import SiteStatistics
 from inspector.quantization.twin import Rounding, Switches, Twin, new_cache
 from inspector.quantization.weights import FloatWeights
 from inspector.replay.evaluate import Evaluator

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import operator
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -24,6 +26,7 @@ from inspector.ir.graph import (
     UserInput,
     make_node,
 )
+from inspector.ir.origin import Origin, Origins
 from inspector.replay.evaluate import Lookup, weight_lookup
 from inspector.replay.tensors import as_value, dtype_name
 
@@ -107,6 +110,7 @@ def tensor_lookup(program: ExportedGraph) -> Lookup:
 def _graph(module: fx.GraphModule) -> Graph:
     inputs, nodes, tensors = [], [], {}
     outputs: tuple[Any, ...] = ()
+    refer = partial(_reference, module)
     for node in module.graph.nodes:
         value = node.meta.get("val")
         if isinstance(value, torch.Tensor):
@@ -115,18 +119,23 @@ def _graph(module: fx.GraphModule) -> Graph:
         if node.op == "placeholder":
             inputs.append(node.name)
         elif node.op == "output":
-            outputs = tuple(_argument(each, module) for each in pytree.tree_leaves(node.args[0]))
+            outputs = argument_of(pytree.tree_leaves(node.args[0]), refer)
         elif node.op == "call_function" and node.target is not operator.getitem:
-            nodes.append(_node(node, module))
+            nodes.append(node_of(node, _outputs(node), refer))
     return Graph(tuple(inputs), tuple(nodes), outputs, tensors)
 
 
-def _node(node: fx.Node, module: fx.GraphModule) -> Node:
+def node_of(node: fx.Node, outputs: tuple[str, ...], refer: Callable[[fx.Node], Any]) -> Node:
+    """`refer` says what stands for another node among its arguments."""
     schema = getattr(node.target, "_schema", None)
     names = [each.name for each in schema.arguments] if schema else [""] * len(node.args)
     given = [*zip(names, node.args, strict=False), *node.kwargs.items()]
-    args = tuple((key, _argument(value, module)) for key, value in given)
-    return make_node(node.name, _op_name(node.target), args, _outputs(node), None, _metadata(node))
+    args = tuple((key, argument_of(value, refer)) for key, value in given)
+    return make_node(node.name, _op_name(node.target), args, outputs, None, _metadata(node))
+
+
+def origin_of(node: fx.Node) -> Origin:
+    return Origins()[make_node(node.name, _op_name(node.target), (), (), None, _place(node))]
 
 
 def _op_name(target: Any) -> str:
@@ -134,7 +143,7 @@ def _op_name(target: Any) -> str:
         return f"{schema.name.replace('::', '.')}.{schema.overload_name or 'default'}"
     if isinstance(target, torch._ops.HigherOrderOperator):
         return f"higher_order.{target.name()}"
-    return f"{target.__module__}.{target.__name__}"
+    return target if isinstance(target, str) else f"{target.__module__}.{target.__name__}"
 
 
 def _outputs(node: fx.Node) -> tuple[str, ...]:
@@ -145,32 +154,40 @@ def _outputs(node: fx.Node) -> tuple[str, ...]:
     return (node.name,) if value is not None or node.users else ()
 
 
-def _argument(value: Any, module: fx.GraphModule) -> Any:
+def argument_of(value: Any, refer: Callable[[fx.Node], Any]) -> Any:
     if isinstance(value, fx.Node):
-        if value.op == "get_attr":
-            held = operator.attrgetter(str(value.target))(module)
-            return _graph(held) if isinstance(held, fx.GraphModule) else Unsupported(type(held).__name__)
-        if value.target is operator.getitem and isinstance(source := value.args[0], fx.Node):
-            # An element that is picked twice goes by one name.
-            return Ref([user.name for user in source.users if user.args == value.args][-1])
-        return Ref(value.name)
+        return refer(value)
     if isinstance(value, tuple | list):
-        return tuple(_argument(item, module) for item in value)
+        return tuple(argument_of(item, refer) for item in value)
     if isinstance(value, torch.dtype | torch.memory_format | torch.layout):
         return TorchConstant(str(value).removeprefix("torch."))
     return None if isinstance(value, torch.device) else value
 
 
-def _metadata(node: fx.Node) -> dict[str, str]:
+def _reference(module: fx.GraphModule, node: fx.Node) -> Any:
+    if node.op == "get_attr":
+        held = operator.attrgetter(str(node.target))(module)
+        return _graph(held) if isinstance(held, fx.GraphModule) else Unsupported(type(held).__name__)
+    if node.target is operator.getitem and isinstance(source := node.args[0], fx.Node):
+        # An element that is picked twice goes by one name.
+        return Ref([user.name for user in source.users if user.args == node.args][-1])
+    return Ref(node.name)
+
+
+def _place(node: fx.Node) -> dict[str, str]:
+    """The node's source line and module, in the form that a record has them."""
     found = {}
     if trace := node.meta.get("stack_trace"):
         found["stack_trace"] = trace
     if stack := node.meta.get("nn_module_stack"):
         path, module_class = list(stack.values())[-1]
         found["nn_module_stack"] = f"{path},{path},{module_class}"
-    if sources := node.meta.get("from_node"):
-        found["from_node"] = json.dumps([source.to_dict() for source in sources])
     return found
+
+
+def _metadata(node: fx.Node) -> dict[str, str]:
+    sources = [source.to_dict() for source in node.meta.get("from_node") or ()]
+    return _place(node) | ({"from_node": json.dumps(sources)} if sources else {})
 
 
 def _input_structure(spec: Any) -> Any:

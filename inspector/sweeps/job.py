@@ -21,10 +21,10 @@ from inspector.formats.etrecord import Record
 from inspector.formats.source import open_source
 from inspector.ir.graph import ExportedGraph, Ref, refs_in
 from inspector.mapping.method import Method
+from inspector.numerics.outputs import noise
 from inspector.quantization.metric import Metric, as_score, for_metric
 from inspector.quantization.sequences import state_of
 from inspector.quantization.sites import require_values
-from inspector.quantization.statistics import noise
 from inspector.replay.evaluate import Evaluator
 from inspector.replay.from_torch import tensor_lookup
 from inspector.stages.frozen import varying_values
@@ -96,7 +96,7 @@ class Scorer:
             flips = tuple(
                 stage for stage, made in decisions.items() if made is None or not made.equal(wanted)
             )
-        error_power = _noise(outputs[last], outputs[first]) if {first, last} <= set(outputs) else None
+        error_power = noise(outputs[last], outputs[first]) if {first, last} <= set(outputs) else None
         return SampleResult(sample.index, sample.name, scores, flips, error_power, next(iter(failures), None))
 
     def _metric(self, outputs: list[Any], reference: list[Any], label: Any) -> float:
@@ -104,7 +104,7 @@ class Scorer:
         if metric:
             second = for_metric([label] if labeled else reference)
             return as_score(metric(for_metric(outputs), second))
-        return _accuracy(outputs, label) if labeled else math.sqrt(_noise(outputs, reference))
+        return _accuracy(outputs, label) if labeled else math.sqrt(noise(outputs, reference))
 
 
 class _GraphStage:
@@ -124,10 +124,6 @@ class _GraphStage:
         values = self._evaluator.nodes(self._nodes, (self._constants | given).__getitem__, self._names)
         require_values(values.values(), self._program.name)
         return [values[each.name] if isinstance(each, Ref) else each for each in self._program.user_outputs]
-
-
-def _noise(outputs: list[Any], reference: list[Any]) -> float:
-    return noise(outputs, reference) if len(outputs) == len(reference) else math.inf
 
 
 def _decision(outputs: Sequence[Any]) -> torch.Tensor | None:

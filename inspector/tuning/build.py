@@ -18,12 +18,12 @@ from inspector.lowering.calls import converted
 from inspector.lowering.lower import Lowering, sharing_config
 from inspector.lowering.planner import default_config
 from inspector.lowering.prepare import Prepared
-from inspector.tuning.change import Change, Changes, ChangeStep
+from inspector.tuning.change import Changes, ChangeStep, TuningChange
 from inspector.tuning.reexport import editable, edited, functional
 from inspector.tuning.rewrites import FOLDING, REWRITES
 
 
-def graph_steps(changes: Changes) -> list[Change]:
+def graph_steps(changes: Changes) -> list[TuningChange]:
     """The changes to the graph, in order.
 
     Rewrites follow the quantizer, which would otherwise round inside a norm or an attention. Folding comes

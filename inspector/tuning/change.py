@@ -23,7 +23,7 @@ class ChangeStep(IntEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Change:
+class TuningChange:
     """The function, and all of ours that it calls, is copied into export.py as it stands."""
 
     name: str
@@ -39,14 +39,14 @@ class Change:
     def quantizes(self) -> bool:
         return self.step in (ChangeStep.EMBEDDINGS, ChangeStep.QUANTIZER)
 
-    def replaces(self, other: Change) -> bool:
+    def replaces(self, other: TuningChange) -> bool:
         """A program has one quantizer and one partitioner, and any number of the other changes."""
         return self is other or (
             self.step == other.step and self.step in (ChangeStep.QUANTIZER, ChangeStep.PARTITIONER)
         )
 
 
-Changes = tuple[Change, ...]
+Changes = tuple[TuningChange, ...]
 
 
 def combined(changes: Changes, added: Changes) -> Changes:

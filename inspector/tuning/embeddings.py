@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 
-from inspector.tuning.change import Change, ChangeStep
+from inspector.tuning.change import ChangeStep, TuningChange
 from inspector.tuning.graphs import add_constant, aten, calls, constant_value, redirect
 
 
@@ -40,4 +40,4 @@ def scaled_embedding(integers: Tensor, scales: Tensor, indices: Tensor) -> Tenso
     return torch.embedding(integers, indices).float() * torch.embedding(scales, indices)
 
 
-EMBEDDINGS = Change("int8 embeddings", ChangeStep.EMBEDDINGS, quantize_embeddings)
+EMBEDDINGS = TuningChange("int8 embeddings", ChangeStep.EMBEDDINGS, quantize_embeddings)

@@ -10,11 +10,11 @@ import torch
 from torch import fx
 
 from inspector.backends.portable import PORTABLE
-from inspector.ir.graph import make_node
-from inspector.ir.origin import Origins, oldest_name
-from inspector.lowering.rebuild import origin_metadata, root_name
+from inspector.ir.origin import oldest_name
+from inspector.lowering.rebuild import root_name
 from inspector.profile.analysis import Analysis
-from inspector.tuning.change import Change
+from inspector.replay.from_torch import origin_of
+from inspector.tuning.change import TuningChange
 from inspector.tuning.result import LineGain
 
 # By method and a node's oldest name.
@@ -45,14 +45,14 @@ def portable_times(analysis: Analysis) -> NodeTimes:
     return times
 
 
-def touched_lines(rewrite: Change, modules: Mapping[str, fx.GraphModule]) -> list[TouchedLine]:
+def touched_lines(rewrite: TuningChange, modules: Mapping[str, fx.GraphModule]) -> list[TouchedLine]:
     """Applies the rewrite to the modules. The list is empty where its condition holds nowhere."""
     found: dict[str, TouchedLine] = {}
     for method, module in modules.items():
         with torch.no_grad():
             changed = rewrite.function(module)
         for node in changed:
-            origin = Origins()[make_node(node.name, "", (), (), metadata=origin_metadata(node))]
+            origin = origin_of(node)
             key, code = origin.source or origin.module, origin.frame.text if origin.frame else ""
             line = found.get(key, TouchedLine(origin.source, origin.module, code, ()))
             nodes = tuple(dict.fromkeys([*line.nodes, (method, root_name(node))]))
@@ -61,7 +61,7 @@ def touched_lines(rewrite: Change, modules: Mapping[str, fx.GraphModule]) -> lis
 
 
 def line_gains(
-    touched: Sequence[tuple[Change, TouchedLine]], times: NodeTimes, seconds_saved: float | None
+    touched: Sequence[tuple[TuningChange, TouchedLine]], times: NodeTimes, seconds_saved: float | None
 ) -> list[LineGain]:
     """A gain is measured for a whole candidate. Its lines share it by what they cost before."""
     weights = [line.cost(times) for _, line in touched]

@@ -27,13 +27,13 @@ from inspector.replay.from_torch import from_program
 from inspector.stages.compare import Stage
 from inspector.stages.in_place import without_writes
 from inspector.tuning.build import Workshop, own_quantizer
-from inspector.tuning.change import Change, Changes, ChangeStep
+from inspector.tuning.change import Changes, ChangeStep, TuningChange
 from inspector.tuning.embeddings import EMBEDDINGS, float_embeddings
 from inspector.tuning.reexport import largest_sizes
 from inspector.tuning.result import MEMORY, SIZE, TIME
 
-_IN_PLACE = Change("updates in place", ChangeStep.PLANNER, update_in_place)
-_UNPLANNED = Change(
+_IN_PLACE = TuningChange("updates in place", ChangeStep.PLANNER, update_in_place)
+_UNPLANNED = TuningChange(
     "inputs left unplanned",
     ChangeStep.PLANNER,
     leave_inputs_unplanned,
@@ -51,17 +51,17 @@ def own_changes(quantizer: Any) -> Changes:
         return ()
     if isinstance(quantizer, NamedQuantizer):
         if recipe := backend_named(quantizer.backend).recipes.get(quantizer.scheme):
-            return (Change(quantizer.scheme, ChangeStep.QUANTIZER, *recipe),)
+            return (TuningChange(quantizer.scheme, ChangeStep.QUANTIZER, *recipe),)
         quantizer = quantizer.make()
-    return (Change("your quantizer", ChangeStep.QUANTIZER, own_quantizer, {"quantizer": quantizer}),)
+    return (TuningChange("your quantizer", ChangeStep.QUANTIZER, own_quantizer, {"quantizer": quantizer}),)
 
 
-def missing_backend(lowering: Lowering) -> list[Change]:
+def missing_backend(lowering: Lowering) -> list[TuningChange]:
     if lowering.function is not None or lowering.partitioner not in (None, PORTABLE):
         return []
     backend = _default_backend()
     return [
-        Change(
+        TuningChange(
             f"the {backend.name} backend",
             ChangeStep.PARTITIONER,
             backend.partitioners,
@@ -70,7 +70,7 @@ def missing_backend(lowering: Lowering) -> list[Change]:
     ]
 
 
-def settings(workshop: Workshop, backend: Backend, goal: str) -> list[Change]:
+def settings(workshop: Workshop, backend: Backend, goal: str) -> list[TuningChange]:
     """A partitioner that the user made has options of the user's choosing, and `lower=` has no settings."""
     lowering = workshop.lowering
     if lowering.function is not None:
@@ -81,14 +81,18 @@ def settings(workshop: Workshop, backend: Backend, goal: str) -> list[Change]:
     return [
         *([_IN_PLACE] if goal == MEMORY or (goal == TIME and has_state) else []),
         *([_UNPLANNED] if goal == MEMORY else []),
-        *(Change(name, ChangeStep.PARTITIONER, make) for name, make in variants.items() if goal == TIME),
+        *(
+            TuningChange(name, ChangeStep.PARTITIONER, make)
+            for name, make in variants.items()
+            if goal == TIME
+        ),
     ]
 
 
-def recipes(workshop: Workshop, backend: Backend, goal: str) -> list[Change]:
+def recipes(workshop: Workshop, backend: Backend, goal: str) -> list[TuningChange]:
     own = {each.name for each in workshop.own}
     found = [
-        Change(name, ChangeStep.QUANTIZER, *recipe)
+        TuningChange(name, ChangeStep.QUANTIZER, *recipe)
         for name, recipe in backend.recipes.items()
         if name not in own
     ]
@@ -98,8 +102,8 @@ def recipes(workshop: Workshop, backend: Backend, goal: str) -> list[Change]:
 
 
 def mixed_precision(
-    workshop: Workshop, recipe: Change, calls: Sequence[Call], reached_db: float, bound_db: float
-) -> Callable[[float], Change | None]:
+    workshop: Workshop, recipe: TuningChange, calls: Sequence[Call], reached_db: float, bound_db: float
+) -> Callable[[float], TuningChange | None]:
     """From a margin in decibels to the recipe with more bits for the layers that our plan picks.
 
     `reached_db` is of the candidate with this recipe, and so includes the noise of its other changes.
@@ -113,7 +117,7 @@ def mixed_precision(
     # The other noise is only estimated, so the recipe is always left some room.
     room = max(_noise(bound_db) - others, _noise(bound_db) / 4)
 
-    def planned(margin_db: float) -> Change | None:
+    def planned(margin_db: float) -> TuningChange | None:
         plan = cost.make_plan(Target(-10 * math.log10(room) + margin_db))
         raised = {
             address.module: each.level.bits

@@ -17,7 +17,7 @@ from inspector.backends import backend_named
 from inspector.lowering.lower import sharing_config
 from inspector.storage.own_folder import saved
 from inspector.tuning.build import Workshop, graph_steps, own_quantizer
-from inspector.tuning.change import Change, Changes, ChangeStep
+from inspector.tuning.change import Changes, ChangeStep, TuningChange
 from inspector.tuning.reexport import edited, functional
 
 SCRIPT, _CALIBRATION = "export.py", "calibration.pt"
@@ -35,7 +35,7 @@ class _Sources:
         self._define(function.__name__, function.__module__)
         return function.__name__
 
-    def call(self, change: Change, *args: str) -> str:
+    def call(self, change: TuningChange, *args: str) -> str:
         # The user's quantizer is an object, which the script has to be given.
         keywords = (
             f"{name}={name if change.function is own_quantizer else pprint.pformat(value, sort_dicts=False)}"

@@ -18,7 +18,7 @@ from inspector.errors import summary
 from inspector.findings import Finding, Quoted, remark, warning
 from inspector.tuning import options
 from inspector.tuning.build import Workshop
-from inspector.tuning.change import Change, Changes, ChangeStep, combined
+from inspector.tuning.change import Changes, ChangeStep, TuningChange, combined
 from inspector.tuning.contender import Contender
 from inspector.tuning.lines import NodeTimes, TouchedLine, portable_times, touched_lines
 from inspector.tuning.reference import Reference, Results
@@ -82,7 +82,7 @@ class TuningSearch:
     rows: list[CandidateRow] = field(default_factory=list)
     winners: list[Winner] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
-    touched: dict[Change, list[TouchedLine]] = field(default_factory=dict)
+    touched: dict[TuningChange, list[TouchedLine]] = field(default_factory=dict)
     times: NodeTimes = field(default_factory=dict)
     # The least SQNR to accept. Without one, the outputs must be within rounding.
     bound: float | None = None
@@ -142,7 +142,7 @@ class TuningSearch:
     def _backend(self) -> Backend:
         return backend_of(min(self.best.candidate.backends, default=""))
 
-    def _ranked_rewrites(self) -> list[Change]:
+    def _ranked_rewrites(self) -> list[TuningChange]:
         """Those whose condition holds somewhere, the one whose lines cost the most first."""
         if self.can_run and self.device.has_real_timings:
             candidate = self.best.candidate
@@ -160,12 +160,12 @@ class TuningSearch:
             self.touched, key=lambda each: -sum(line.cost(self.times) for line in self.touched[each])
         )
 
-    def _try_rewrites(self, rewrites: Sequence[Change]) -> None:
+    def _try_rewrites(self, rewrites: Sequence[TuningChange]) -> None:
         """Small gains add up, and partitions merge only once all that splits them is gone.
 
         So the rewrites that did not win alone get a last try together, as do those that time ran out for.
         """
-        rest: list[Change] = []
+        rest: list[TuningChange] = []
         # The recipes get the other half.
         share = 1.0 if self.wish.sqnr_db is None else 0.5
         for rewrite in rewrites:
@@ -199,7 +199,9 @@ class TuningSearch:
         except Exception as error:
             self._note(_failure(name, error))
 
-    def _try_plans(self, planned: Callable[[float], Change | None], others: Sequence[Change]) -> None:
+    def _try_plans(
+        self, planned: Callable[[float], TuningChange | None], others: Sequence[TuningChange]
+    ) -> None:
         """A plan aims at the mean of the samples, and the bound is on the worst. So a miss aims higher."""
         tried = None
         for margin_db in _PLAN_MARGINS_DB:
@@ -250,7 +252,7 @@ class TuningSearch:
         needed = trials * self._seconds_per_trial if self._tried or trials > 1 else 0.0
         return time.monotonic() - self.started + needed < share * self.wish.seconds
 
-    def _attempt(self, *added: Change, is_last: bool = False) -> CandidateRow:
+    def _attempt(self, *added: TuningChange, is_last: bool = False) -> CandidateRow:
         """`is_last` says that the time was checked before the work that led to this change."""
         changes = combined(self.best.candidate.changes, added)
         if changes in self._tried:

@@ -18,7 +18,7 @@ from inspector.device.session import DeviceSession
 from inspector.errors import InspectorError
 from inspector.formats.captured_runs import CapturedRun
 from inspector.tuning import search
-from inspector.tuning.change import Change, ChangeStep
+from inspector.tuning.change import ChangeStep, TuningChange
 from inspector.tuning.graphs import aten, calls, redirect
 from inspector.tuning.rewrites import attention, constants
 from tests.support.planning import static_quantizer
@@ -141,7 +141,10 @@ def break_lowering(module):
 
 def test_a_wrong_or_broken_rewrite_is_listed_and_not_kept(only):
     """The wrong half of the output is a millionth of its norm."""
-    only(Change("wrong", ChangeStep.REWRITE, drop_tanh), Change("broken", ChangeStep.REWRITE, break_lowering))
+    only(
+        TuningChange("wrong", ChangeStep.REWRITE, drop_tanh),
+        TuningChange("broken", ChangeStep.REWRITE, break_lowering),
+    )
     tuning = tune(TwoScales(), (torch.linspace(0.1, 0.5, 64),), partitioner="xnnpack")
     assert statuses(tuning) == {"your program": "original", "wrong": "inaccurate", "broken": "failed"}
     assert tuning.changes == [] and tuning.table.sqnr_db[1] > 120
@@ -157,7 +160,7 @@ def drop_clamp(module):
 
 
 def test_a_winner_that_fails_on_the_held_back_samples_gives_way(only, monkeypatch):
-    only(Change("right for positive inputs", ChangeStep.REWRITE, drop_clamp))
+    only(TuningChange("right for positive inputs", ChangeStep.REWRITE, drop_clamp))
     monkeypatch.setattr(
         search.TuningSearch, "_score", lambda self, row: 1000 - 100 * (row.status != "original")
     )
@@ -172,7 +175,7 @@ def test_ctrl_c_keeps_the_best_so_far(only, monkeypatch):
 
     only(attention.REWRITE)
     monkeypatch.setattr(
-        search.options, "settings", lambda *_: [Change("next", ChangeStep.PLANNER, interrupt)]
+        search.options, "settings", lambda *_: [TuningChange("next", ChangeStep.PLANNER, interrupt)]
     )
     monkeypatch.setattr("inspector.tuning.tune._confirmed", interrupt)
     tuning = tune(seeded(Attention), tokens(0), partitioner="xnnpack", goal="memory", seconds=200)

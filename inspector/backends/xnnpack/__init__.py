@@ -23,6 +23,7 @@ BACKEND = Backend(
     "XnnpackBackend",
     Numerics(narrower=(), fixed_point=True, kernel_for=_kernel_for),
     stored_constants=constants.stored_constants,
+    described_constants=constants.described_constants,
     forms_of=constants.forms_of,
     recognizes=_recognizes,
     read_event=lambda event: Reading("end to end", None) if _recognizes(event) else plain_reading(event),

@@ -18,6 +18,8 @@ from inspector.mapping.method import Method
 from inspector.numerics.families import Family, family_of
 from inspector.numerics.replay import Replay
 
+MISREAD_LAYOUTS = ("read_as_contiguous", "read_as_channels_last")
+
 
 def start_guesses(
     method: Method, buffers: Buffers, expected: Mapping[str, Any], holders: Sequence[str]
@@ -70,8 +72,7 @@ def other_numbers(expected: Any, readers: Sequence[Observation]) -> Iterator[tup
 
 def _for_layout(holder: str, tensor: torch.Tensor) -> Iterator[Hypothesis]:
     last = tensor.movedim(1, -1)
-    contiguous = fault("read_as_contiguous", Cause.INPUT, name=holder)
-    channels_last = fault("read_as_channels_last", Cause.INPUT, name=holder)
+    contiguous, channels_last = (fault(code, Cause.INPUT, name=holder) for code in MISREAD_LAYOUTS)
     yield Hypothesis(contiguous.about(names=[holder]), {holder: last.reshape(tensor.shape)})
     yield Hypothesis(channels_last.about(names=[holder]), {holder: tensor.reshape(last.shape).movedim(-1, 1)})
 

@@ -11,12 +11,12 @@ from typing import Any
 
 import torch
 
+from inspector.numerics.outputs import noise
 from inspector.quantization.gradients import NoGradientError, divergence_directions
 from inspector.quantization.layers import Use
 from inspector.quantization.metric import Metric, apply_metric
 from inspector.quantization.plan.parts import Choice, Parts
 from inspector.quantization.plan.result import KL, USER_METRIC
-from inspector.quantization.statistics import noise
 from inspector.quantization.study import Study
 
 # An infinite cost would make every gain infinite, or no number.

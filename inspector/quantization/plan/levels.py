@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import torch
 
+from inspector.numerics.outputs import noise
 from inspector.quantization.plan.result import FLOAT_LEVEL, Level
 from inspector.quantization.sites import Site
-from inspector.quantization.statistics import SiteStatistics, noise
+from inspector.quantization.statistics import SiteStatistics
 from inspector.replay.quantize_ops import choose_qparams_affine, dequantize_affine, quantize_affine
 
 # Kernels take groups in multiples of 32, and 8-bit weights only per channel.

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, fx
 from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
-from inspector.tuning.change import Change, ChangeStep
+from inspector.tuning.change import ChangeStep, TuningChange
 from inspector.tuning.graphs import (
     add_call,
     add_constant,
@@ -116,7 +116,7 @@ def plain_attention(
     return result if has_key is None else result * has_key
 
 
-REWRITE = Change(
+REWRITE = TuningChange(
     "attention without its guard",
     ChangeStep.REWRITE,
     rewrite_attention,

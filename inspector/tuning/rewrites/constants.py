@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, fx
 from torch.utils import _pytree as pytree
 
-from inspector.tuning.change import Change, ChangeStep
+from inspector.tuning.change import ChangeStep, TuningChange
 from inspector.tuning.graphs import (
     add_constant,
     constant_value,
@@ -53,7 +53,7 @@ def bytes_in(values: Any) -> int:
     )
 
 
-REWRITE = Change(
+REWRITE = TuningChange(
     "constants folded",
     ChangeStep.REWRITE,
     fold_constants,

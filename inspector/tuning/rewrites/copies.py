@@ -9,7 +9,7 @@ import torch
 from torch import fx
 from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
-from inspector.tuning.change import Change, ChangeStep
+from inspector.tuning.change import ChangeStep, TuningChange
 from inspector.tuning.graphs import (
     aten,
     calls,
@@ -45,7 +45,7 @@ def may_be_written(node: Any) -> bool:
     return node.op in ("placeholder", "get_attr") and constant_value(node) is None
 
 
-REWRITE = Change(
+REWRITE = TuningChange(
     "needless copies removed",
     ChangeStep.REWRITE,
     remove_copies,

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import fx
 
-from inspector.tuning.change import Change, ChangeStep
+from inspector.tuning.change import ChangeStep, TuningChange
 from inspector.tuning.graphs import (
     aten,
     calls,
@@ -45,7 +45,7 @@ def before_widening(operand: Any) -> Any:
     return operand.args[0] if is_widened and example(operand.args[0]).dtype == torch.float32 else None
 
 
-REWRITE = Change(
+REWRITE = TuningChange(
     "needless float64 removed",
     ChangeStep.REWRITE,
     remove_float64,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor, fx
 
-from inspector.tuning.change import Change, ChangeStep
+from inspector.tuning.change import ChangeStep, TuningChange
 from inspector.tuning.graphs import (
     add_constant,
     arguments,
@@ -38,7 +38,7 @@ def plain_layer_norm(
     return result if bias is None else result + bias
 
 
-REWRITE = Change(
+REWRITE = TuningChange(
     "layer norm in basic operators",
     ChangeStep.REWRITE,
     rewrite_layer_norm,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor, fx
 
-from inspector.tuning.change import Change, ChangeStep
+from inspector.tuning.change import ChangeStep, TuningChange
 from inspector.tuning.graphs import (
     add_constant,
     arguments,
@@ -36,7 +36,7 @@ def plain_mean(x: Tensor, row: Tensor, keepdim: bool) -> Tensor:
     return mean if keepdim else mean.reshape(x.shape[:-1])
 
 
-REWRITE = Change(
+REWRITE = TuningChange(
     "mean as a product",
     ChangeStep.REWRITE,
     mean_by_product,

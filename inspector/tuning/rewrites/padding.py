@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torch import fx
 
-from inspector.tuning.change import Change, ChangeStep
+from inspector.tuning.change import ChangeStep, TuningChange
 from inspector.tuning.graphs import (
     arguments,
     aten,
@@ -38,7 +38,7 @@ def merge_padding(module: fx.GraphModule) -> list[fx.Node]:
     return changed
 
 
-REWRITE = Change(
+REWRITE = TuningChange(
     "padding inside the convolution",
     ChangeStep.REWRITE,
     merge_padding,

@@ -7,7 +7,7 @@ import math
 import torch
 from torch import fx
 
-from inspector.tuning.change import Change, ChangeStep
+from inspector.tuning.change import ChangeStep, TuningChange
 from inspector.tuning.graphs import (
     add_constant,
     arguments,
@@ -39,7 +39,7 @@ def pool_by_convolution(module: fx.GraphModule) -> list[fx.Node]:
     return changed
 
 
-REWRITE = Change(
+REWRITE = TuningChange(
     "padded pooling as a convolution",
     ChangeStep.REWRITE,
     pool_by_convolution,

@@ -7,7 +7,7 @@ import math
 import torch
 from torch import Tensor, fx
 
-from inspector.tuning.change import Change, ChangeStep
+from inspector.tuning.change import ChangeStep, TuningChange
 from inspector.tuning.graphs import (
     arguments,
     aten,
@@ -31,7 +31,7 @@ def repeated_product(x: Tensor, count: int) -> Tensor:
     return math.prod([x] * (count - 1), start=x)
 
 
-REWRITE = Change(
+REWRITE = TuningChange(
     "powers as products",
     ChangeStep.REWRITE,
     multiply_powers,

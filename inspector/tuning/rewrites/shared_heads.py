@@ -7,7 +7,7 @@ from typing import Any
 from torch import fx
 from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
-from inspector.tuning.change import Change, ChangeStep
+from inspector.tuning.change import ChangeStep, TuningChange
 from inspector.tuning.graphs import (
     arguments,
     aten,
@@ -49,7 +49,7 @@ def repetition_behind(node: Any) -> list[fx.Node]:
     return chain if statically_known_true(sym_eq(found, wanted)) else []
 
 
-REWRITE = Change(
+REWRITE = TuningChange(
     "shared heads without copies",
     ChangeStep.REWRITE,
     share_heads,

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import fx
 
-from inspector.tuning.change import Change, ChangeStep
+from inspector.tuning.change import ChangeStep, TuningChange
 from inspector.tuning.graphs import (
     add_call,
     arguments,
@@ -45,7 +45,7 @@ def slice_instead(node: fx.Node, source: Any, axis: int, start: int, length: int
     return redirect(node, aten.reshape.default, part, list(example(node).shape))
 
 
-REWRITE = Change(
+REWRITE = TuningChange(
     "selections as slices",
     ChangeStep.REWRITE,
     use_slices,

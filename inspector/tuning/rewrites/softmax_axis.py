@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor, fx
 
-from inspector.tuning.change import Change, ChangeStep
+from inspector.tuning.change import ChangeStep, TuningChange
 from inspector.tuning.graphs import (
     arguments,
     aten,
@@ -30,7 +30,7 @@ def transposed_softmax(x: Tensor, axis: int) -> Tensor:
     return x.transpose(axis, -1).softmax(-1).transpose(axis, -1).contiguous()
 
 
-REWRITE = Change(
+REWRITE = TuningChange(
     "softmax along the last axis",
     ChangeStep.REWRITE,
     move_softmax_axis,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -83,17 +83,14 @@ def _marks(diagnosis: Diagnosis, audience: Audience) -> Iterator[Mark]:
             yield from marks_of(each, "suspect", methods, audience)
 
 
-def marks_of(finding: Finding, blame: Blame, methods: Iterable[Method], audience: Audience) -> Iterator[Mark]:
+def marks_of(
+    finding: Finding, blame: Blame, methods: Collection[Method], audience: Audience
+) -> Iterator[Mark]:
     """A finding does not say which method it is of, so a name that several methods have gets no mark."""
-    names = {each.name: _aten_names(each) for each in methods} if finding.aten_nodes else {}
     for node in finding.aten_nodes:
-        holders = [method for method in names if node in names[method]]
+        holders = [each.name for each in methods if node in each.aten_names]
         if len(holders) == 1:
             yield Mark(holders[0], node, blame, audience.sentence(finding))
-
-
-def _aten_names(method: Method) -> set[str | None]:
-    return {method.origins[node].aten_node for node in method.program.graph.nodes}
 
 
 def _opening_row(diagnosis: Diagnosis, page: Page) -> int | None:

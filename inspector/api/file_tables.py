@@ -1,4 +1,4 @@
-"""One of a record's graphs as a table."""
+"""What the files hold, as tables: the test cases, and a record's graphs."""
 
 from __future__ import annotations
 
@@ -6,12 +6,41 @@ from typing import TYPE_CHECKING
 
 from inspector.api.tables import data_frame
 from inspector.formats.etrecord import Record
+from inspector.formats.files import Files
 from inspector.ir.origin import Origins
 
 if TYPE_CHECKING:
     import pandas as pd
 
-COLUMNS = ("name", "op", "inputs", "outputs", "results", "debug_handle", "aten_node", "module", "source")
+_GRAPH_COLUMNS = (
+    "name",
+    "op",
+    "inputs",
+    "outputs",
+    "results",
+    "debug_handle",
+    "aten_node",
+    "module",
+    "source",
+)
+
+
+def cases_table(files: Files, default_method: str | None) -> pd.DataFrame:
+    from inspector.inputs.values import flat_leaves
+    from inspector.replay.tensors import as_value
+
+    rows = (
+        {
+            "method": case.method or default_method,
+            "case": case.index,
+            "inputs": tuple(map(as_value, flat_leaves(case.inputs))),
+            "expected_outputs": ()
+            if case.expected is None
+            else tuple(map(as_value, flat_leaves(case.expected))),
+        }
+        for case in files.cases
+    )
+    return data_frame(("method", "case", "inputs", "expected_outputs"), rows, integers=["case"])
 
 
 def graph_table(record: Record, name: str | None) -> pd.DataFrame:
@@ -32,4 +61,4 @@ def graph_table(record: Record, name: str | None) -> pd.DataFrame:
         }
         for node in graph.nodes
     )
-    return data_frame(COLUMNS, rows, integers=["debug_handle"])
+    return data_frame(_GRAPH_COLUMNS, rows, integers=["debug_handle"])
