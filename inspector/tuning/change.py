@@ -4,22 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from enum import IntEnum
+from enum import IntEnum, auto
 from typing import Any
 
 
 class ChangeStep(IntEnum):
     """When a change is made, in order. That also says how its function is called."""
 
-    # function(module, samples, **arguments) returns the quantized module.
-    EMBEDDINGS = 1
-    QUANTIZER = 2
+    # function(module, samples, **arguments) returns the module, quantized or prepared for that.
+    EMBEDDINGS = auto()
+    RESCALING = auto()
+    QUANTIZER = auto()
     # function(module) edits the module's graph, and returns the nodes that it replaced.
-    REWRITE = 3
+    REWRITE = auto()
     # function(**arguments) returns the partitioners.
-    PARTITIONER = 4
+    PARTITIONER = auto()
     # function(config) returns another `ExecutorchBackendConfig`.
-    PLANNER = 5
+    PLANNER = auto()
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +38,7 @@ class TuningChange:
 
     @property
     def quantizes(self) -> bool:
-        return self.step in (ChangeStep.EMBEDDINGS, ChangeStep.QUANTIZER)
+        return self.step <= ChangeStep.QUANTIZER
 
     def replaces(self, other: TuningChange) -> bool:
         """A program has one quantizer and one partitioner, and any number of the other changes."""

@@ -102,14 +102,18 @@ def recipes(workshop: Workshop, backend: Backend, goal: str) -> list[TuningChang
 
 
 def mixed_precision(
-    workshop: Workshop, recipe: TuningChange, calls: Sequence[Call], reached_db: float, bound_db: float
+    workshop: Workshop, changes: Changes, calls: Sequence[Call], reached_db: float, bound_db: float
 ) -> Callable[[float], TuningChange | None]:
-    """From a margin in decibels to the recipe with more bits for the layers that our plan picks.
+    """From a margin in decibels to the candidate's recipe with more bits for the layers that our plan picks.
 
-    `reached_db` is of the candidate with this recipe, and so includes the noise of its other changes.
+    `reached_db` is of the candidate with these changes, and so includes noise that is not the recipe's.
     """
-    [(method, exported)] = workshop.programs((recipe,)).items()
-    original = without_writes(from_program(workshop.float_programs[method], "the float model"))
+    [recipe] = (each for each in changes if each.step is ChangeStep.QUANTIZER)
+    # The plan compares each quantized weight with its float one, so both must be rescaled alike.
+    rescaling = tuple(each for each in changes if each.step is ChangeStep.RESCALING)
+    [(method, exported)] = workshop.programs((*rescaling, recipe)).items()
+    unquantized = workshop.programs(rescaling) if rescaling else workshop.float_programs
+    original = without_writes(from_program(unquantized[method], "the float model"))
     program = without_writes(from_program(exported, "the quantized model"))
     samples = [flat_call(bound(each, program, method), program, each.origin) for each in calls]
     cost = find_cost(original, Stage("quantized", program, Origins(), is_aten=True), samples, None, {}, None)

@@ -19,6 +19,7 @@ from inspector.findings import Finding, Quoted, remark, warning
 from inspector.tuning import options
 from inspector.tuning.build import Workshop
 from inspector.tuning.change import Changes, ChangeStep, TuningChange, combined
+from inspector.tuning.channels import RESCALING
 from inspector.tuning.contender import Contender
 from inspector.tuning.lines import NodeTimes, TouchedLine, portable_times, touched_lines
 from inspector.tuning.reference import Reference, Results
@@ -177,13 +178,15 @@ class TuningSearch:
             self._attempt(*rest)
 
     def _try_recipes(self, sqnr_db: float) -> None:
-        """The last try is a mixed-precision plan for a candidate that would have won, but was too noisy."""
+        """A recipe that would have won, but was too noisy, then gets rescaled channels, and then a plan."""
         for recipe in options.recipes(self.workshop, self._backend, self.wish.goal):
-            if self._nearest_miss() and not self._has_time(trials=4):
+            if self._nearest_miss() and not self._has_time(trials=5):
                 self._note(CandidateRow(recipe.name, NOT_TRIED))
             else:
                 self._attempt(recipe)
-        if not (changes := self._nearest_miss()):
+        if changes := self._nearest_miss():
+            self._attempt(RESCALING, *(each for each in changes if each not in self.best.candidate.changes))
+        if not (changes := self._nearest_miss()) or len(self.workshop.float_programs) > 1:
             return
         [recipe] = (each for each in changes if each.step is ChangeStep.QUANTIZER)
         calls, name = [each.calls[0] for each in self.references], f"{recipe.name}, mixed precision"
@@ -193,7 +196,7 @@ class TuningSearch:
         others = [each for each in changes if each not in (recipe, *self.best.candidate.changes)]
         try:
             reached = self._tried[changes].sqnr_db or 0.0
-            self._try_plans(options.mixed_precision(self.workshop, recipe, calls, reached, sqnr_db), others)
+            self._try_plans(options.mixed_precision(self.workshop, changes, calls, reached, sqnr_db), others)
         except DeviceError:
             raise
         except Exception as error:
@@ -223,8 +226,7 @@ class TuningSearch:
             and self._score(row) < best
             and any(each.step is ChangeStep.QUANTIZER and each not in self.workshop.own for each in changes)
         }
-        has_one_method = len(self.workshop.float_programs) == 1
-        return max(misses, key=misses.__getitem__) if misses and has_one_method else None
+        return max(misses, key=misses.__getitem__, default=None)
 
     def _suggest_bounds(self) -> None:
         """Only the user knows which sizes the app will pass, so this is never kept."""

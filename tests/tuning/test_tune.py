@@ -215,6 +215,25 @@ def test_a_bound_on_the_sqnr_allows_quantizing(only, monkeypatch, tmp_path):
     assert torch.equal(outputs_of(again, samples[3])[0], outputs_of(folder / "model.pte", samples[3])[0])
 
 
+@pytest.mark.parametrize("recipe", ["int8-dynamic", "int8"])
+def test_an_outlier_channel_is_rescaled_where_a_recipe_misses_the_bound(only, monkeypatch, tmp_path, recipe):
+    only()
+    recipes = search.options.recipes
+    monkeypatch.setattr(
+        search.options, "recipes", lambda *args: [each for each in recipes(*args) if each.name == recipe]
+    )
+    model = seeded(lambda: nn.Sequential(nn.Linear(128, 128), nn.ReLU(), nn.Linear(128, 128)))
+    model[0].weight.data[3] *= 100
+    model[2].weight.data[:, 3] /= 100
+    samples = [(each,) for each in torch.randn(4, 256, 128)]
+    tuning = tune(model, samples[0], partitioner="xnnpack", samples=samples[1:], sqnr_db=25, goal="size")
+    assert statuses(tuning)[recipe] == "inaccurate"
+    assert tuning.changes == ["rescaled channels", recipe] and tuning.sqnr_db >= 25
+    folder = tuning.save(tmp_path)
+    again = made_by_script(folder, model, samples[0])
+    assert torch.equal(outputs_of(again, samples[3])[0], outputs_of(folder / "model.pte", samples[3])[0])
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -36,7 +36,9 @@ def int8(
         made.SUPPORTED_PATTERNS = [
             each for each in made.SUPPORTED_PATTERNS if each.name[:4] in ("line", "conv")
         ]
-    made.set_filter_function(lambda node: module_path(node) not in (raised or {}))
+    made.set_filter_function(
+        lambda node: module_path(node) not in (raised or {}) and "stays_float" not in node.meta
+    )
     with torch.no_grad():
         return quantized_by(made, module, samples)
 
