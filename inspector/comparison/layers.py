@@ -139,7 +139,7 @@ class _GraphReader:
         """The weight, and the scales and zero points that belong to it."""
         for name in dict.fromkeys([value, *(dequantizer.inputs[1:] if dequantizer else ())]):
             stored = self._program.weights.get(name)
-            if isinstance(stored, StoredTensor) and not stored.flaw():
+            if isinstance(stored, StoredTensor) and not stored.flaw:
                 scheme = _scheme(dequantizer) if dequantizer else stored.dtype
                 yield Weight(self._program.weight_names[name], stored, scheme)
 

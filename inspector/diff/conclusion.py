@@ -31,7 +31,7 @@ from inspector.mapping.pairing.run import PairedRun
 from inspector.numerics.families import Family, family_of
 from inspector.numerics.judgment import BLUNT
 from inspector.numerics.outputs import distance
-from inspector.replay.evaluate import RANDOM
+from inspector.replay.missing import RANDOM
 from inspector.verdict import Grounds, weighed
 
 _LISTED_REASONS, _LISTED_WEIGHTS = 5, 3

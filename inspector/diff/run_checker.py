@@ -29,7 +29,7 @@ from inspector.mapping.pairing.run import PairedRun
 from inspector.numerics.judgment import Judgment
 from inspector.numerics.metrics import comparable, compare, is_equal
 from inspector.progress import with_progress
-from inspector.replay.evaluate import Missing
+from inspector.replay.missing import Missing
 
 # A first result this near to the reference, or this parallel to it, did not come from unrelated inputs.
 _RESEMBLING_ERROR, _RESEMBLING_COSINE = 0.25, 0.99

@@ -24,8 +24,9 @@ from inspector.mapping.pairing.run import PairedRun
 from inspector.numerics.metrics import comparable, compare
 from inspector.numerics.replay import Replay
 from inspector.numerics.rounding import Policy
-from inspector.replay.evaluate import Evaluator, Missing, Observer
+from inspector.replay.evaluate import Evaluator, Observer
 from inspector.replay.live_values import LiveValues
+from inspector.replay.missing import Missing
 from inspector.replay.tensors import load_tensor
 
 # A look-alike takes a tensor's place only when it is this much nearer, so that a fault alone moves nothing.
@@ -83,9 +84,14 @@ class Walk:
         compared = (value for check in checks for value in check.paired)
         return LiveValues([*returned, *compared, *(v for node in nodes for v in node.inputs)])
 
+    @cached_property
+    def _loaded(self) -> LiveValues:
+        """The device's tensors that a later check reads, so that each is loaded once."""
+        return LiveValues(value for check in self.paired.checks for value in check.leaves)
+
     def device_tensor(self, tensor: LoggedTensor) -> Any:
         stored = stored_in(self._buffer, tensor)
-        return Missing(remark("unreadable_tensor")) if stored.flaw() else load_tensor(stored)
+        return Missing(remark("unreadable_tensor")) if stored.flaw else load_tensor(stored)
 
     def is_start(self, value: str) -> bool:
         """Whether the value is an input or a mutable buffer."""
@@ -95,6 +101,8 @@ class Walk:
         """What the device had, as far as we know, of a value that the check at hand reads."""
         if value in self._identical and value in self._reference:
             return self._reference[value]
+        if value in self._loaded:
+            return self._loaded[value]
         if value in self.logged:
             return self.device_tensor(self.logged[value].tensor)
         return self._start.own[value] if value in self._start.own else self._weight(value)
@@ -182,6 +190,7 @@ class Walk:
             device, reference = replayed.devices[result], replayed.reference[value]
             self.logged[value] = result
             self._identical.discard(value)
+            self._loaded.pop(value, None)
             if isinstance(device, torch.Tensor) and not comparable(device, reference):
                 # What cannot be replayed is taken from the device, so that all after it still can be.
                 reference = self._reference[value] = device
@@ -190,6 +199,9 @@ class Walk:
                 self.watched[value] = device, reference
             if _is_same(device, reference):
                 self._identical.add(value)
+            else:
+                self._loaded.keep([(value, device)])
+        self._loaded.release(replayed.check.leaves)
         self._reference.release(replayed.check.paired)
 
     def _reference_of(self, value: str) -> Any:

@@ -41,7 +41,7 @@ def read_data_file(source: Source) -> DataFile:
         if index >= len(segments) or sum(segments[index]) > len(source):
             raise buffer.outside()
         tensors[key] = _stored(source.part(source.name, *segments[index]), entry.table(2))
-        if flaw := tensors[key].flaw():
+        if flaw := tensors[key].flaw:
             raise buffer.damaged(f"the tensor {key!r} {flaw}")
     notes = schema_notes(source.name, identifier(source, b"FT") or "", "FT01", root.scalar(0, "I"), 0)
     return DataFile(source, tensors, tuple(notes))

@@ -57,7 +57,7 @@ def repeats_outputs(dump: Dump, buffer: Source) -> bool | None:
     latest: dict[tuple[str, int], list[StoredTensor]] = {}
     verdict = None
     for stored, is_output in _logged(dump, buffer):
-        if not stored.byte_length or stored.flaw():
+        if not stored.byte_length or stored.flaw:
             continue
         twins = latest.setdefault((stored.dtype, stored.byte_length), [])
         if not is_output:

@@ -52,7 +52,7 @@ class ProgramData:
             held = self._bytes_of(tensor, self._values[plan.name][index].required(1, "a value"))
             strides = dense_strides(tensor.sizes, tensor.dim_order)
             found = held and StoredTensor(tensor.dtype, tensor.sizes, strides, held.source, held.offset)
-            self._stored[plan.name, index] = None if found is None or found.flaw() else found
+            self._stored[plan.name, index] = None if found is None or found.flaw else found
         return self._stored[plan.name, index]
 
     def delegate_data(self, plan: Plan, instruction: int) -> StoredTensor | None:

@@ -26,7 +26,8 @@ from inspector.lowering.calls import leaves_of
 from inspector.lowering.prepare import explained, prepare
 from inspector.lowering.rebuild import Builder, lineage, root_name
 from inspector.mapping.method import methods_of
-from inspector.replay.evaluate import Missing, weight_lookup
+from inspector.replay.evaluate import weight_lookup
+from inspector.replay.missing import Missing
 from inspector.replay.operators import find_operator
 from inspector.replay.quantize_ops import QUANTIZE_OPS
 

@@ -113,6 +113,16 @@ class Method:
 
     def describe(self, nodes: Sequence[Node]) -> Description:
         """For several nodes, the module is the one that holds them all and the source is the last one's."""
+        if (key := tuple(nodes)) not in self._descriptions:
+            self._descriptions[key] = self._description_of(nodes)
+        return self._descriptions[key]
+
+    @cached_property
+    def _descriptions(self) -> dict[tuple[Node, ...], Description]:
+        """The rows of all runs share these, which saves time and memory in a long generation."""
+        return {}
+
+    def _description_of(self, nodes: Sequence[Node]) -> Description:
         real = [node for node in nodes if not is_glue(node)]
         if not real:
             return Description()

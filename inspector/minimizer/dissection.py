@@ -27,8 +27,9 @@ from inspector.lowering.units import (
     with_shared_dequantizers,
 )
 from inspector.numerics.ties import picks_positions
-from inspector.replay.evaluate import Evaluator, Missing
+from inspector.replay.evaluate import Evaluator
 from inspector.replay.from_torch import argument_of, node_of, origin_of
+from inspector.replay.missing import Missing
 from inspector.replay.operators import UnknownOperatorError, find_operator, is_random
 from inspector.replay.tensors import dtype_name
 

@@ -17,7 +17,7 @@ from inspector.numerics.fault_forms import describe_fault
 from inspector.numerics.grids import Grid
 from inspector.numerics.metrics import Metrics, comparable, compare
 from inspector.numerics.tolerance import Tolerance
-from inspector.replay.evaluate import Missing
+from inspector.replay.missing import Missing
 
 _log = logging.getLogger(__name__)
 # The errors that float16 arithmetic makes lie between these.

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+import operator
+from dataclasses import astuple, dataclass, replace
+from functools import reduce
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 NAMES = ("max_abs", "mean_abs", "mse", "rel_l2", "cosine", "sqnr_db")
 # Attention masks use the lowest float. Left in the norms, they would hide every other error.
@@ -92,6 +96,15 @@ class Metrics:
             return 0.0
         return norm / self.reference_norm if self.reference_energy else math.inf
 
+    def plus(self, other: Metrics) -> Metrics:
+        """Of the elements of both."""
+        sums = Metrics(*map(operator.add, astuple(self), astuple(other)))
+        return replace(
+            sums,
+            largest_error=max(self.largest_error, other.largest_error),
+            reference_peak=max(self.reference_peak, other.reference_peak),
+        )
+
     def by_name(self, prefix: str = "") -> dict[str, float]:
         return {prefix + name: getattr(self, name) for name in NAMES}
 
@@ -107,13 +120,10 @@ def compare(device: torch.Tensor, reference: torch.Tensor) -> Metrics:
         not device.is_floating_point() or device.element_size() == 1 or math.isfinite(device.sum())
     ):
         return Metrics(count=device.numel())
-    counts, peaks, sums = [0] * 4, [0.0] * 2, [0.0] * 5
-    for pair in zip(device.reshape(-1).split(_CHUNK), reference.reshape(-1).split(_CHUNK), strict=True):
-        chunk_counts, chunk_peaks, chunk_sums = _summarize(*pair)
-        counts = [a + b for a, b in zip(counts, chunk_counts, strict=True)]
-        peaks = [max(a, b) for a, b in zip(peaks, chunk_peaks, strict=True)]
-        sums = [a + b for a, b in zip(sums, chunk_sums, strict=True)]
-    return Metrics(counts[0], counts[1], counts[2], counts[3], *peaks, *sums)
+    first, second = device.reshape(-1), reference.reshape(-1)
+    if first.numel() <= _CHUNK:
+        return _measured(first, second)
+    return reduce(Metrics.plus, map(_measured, first.split(_CHUNK), second.split(_CHUNK)))
 
 
 def comparable(first: Any, second: Any) -> bool:
@@ -134,20 +144,29 @@ def disagree_on_nonfinite(device: torch.Tensor, reference: torch.Tensor) -> torc
     return ~(both_finite | (device == reference) | (device.isnan() & reference.isnan()))
 
 
-def _summarize(device: torch.Tensor, reference: torch.Tensor) -> tuple[list[int], list[float], list[float]]:
-    # Above 2**53 two integers can round to one float, so their difference is taken first.
-    wide = device.dtype == reference.dtype == torch.int64
-    d, r = device.double(), reference.double()
-    error = torch.where((d - r).abs() < 2**62, (device - reference).double(), d - r) if wide else d - r
-    energies = [float(d @ d), float(r @ r)]
-    special = [0, 0, 0]
-    if not sum(energies) < MASK_MAGNITUDE**2:
-        special = [int(each.sum()) for each in (disagree_on_nonfinite(d, r), ~d.isfinite(), ~r.isfinite())]
-        kept = d.isfinite() & r.isfinite() & ~((d == r) & (r.abs() >= MASK_MAGNITUDE))
-        d, r, error = d[kept], r[kept], error[kept]
-        energies = [float(d @ d), float(r @ r)]
-    if not len(d):
-        return [0, *special], [0.0, 0.0], [0.0] * 5
-    signed, error = float(error.sum()), error.abs_()
-    peaks = [float(error.max()), float(r.abs().max())]
-    return [len(d), *special], peaks, [float(error.sum()), signed, float(error @ error), *energies]
+def _measured(device: torch.Tensor, reference: torch.Tensor) -> Metrics:
+    """In NumPy, whose calls cost a third of torch's on the small tensors of a decode step."""
+    d, r = (each.double().numpy(force=True) for each in (device, reference))
+    with np.errstate(all="ignore"):
+        error = d - r
+        if device.dtype == reference.dtype == torch.int64:
+            # Above 2**53 two integers can round to one float, so their difference is taken first.
+            error = np.where(abs(error) < 2**62, (device - reference).numpy(), error)
+        energies, special = (_energy(d), _energy(r)), (0, 0, 0)
+        if not sum(energies) < MASK_MAGNITUDE**2:
+            finite = np.isfinite(d), np.isfinite(r)
+            mismatched = int(disagree_on_nonfinite(*map(torch.from_numpy, (d, r))).sum())
+            special = mismatched, int((~finite[0]).sum()), int((~finite[1]).sum())
+            kept = finite[0] & finite[1] & ~((d == r) & (abs(r) >= MASK_MAGNITUDE))
+            d, r, error = d[kept], r[kept], error[kept]
+            energies = _energy(d), _energy(r)
+        if not len(d):
+            return Metrics(0, *special)
+        signed, size = float(error.sum()), abs(error)
+        peaks = float(size.max()), float(abs(r).max())
+        return Metrics(len(d), *special, *peaks, float(size.sum()), signed, _energy(size), *energies)
+
+
+def _energy(values: NDArray[np.float64]) -> float:
+    # `values @ values` would wake BLAS's threads, which then compete with torch's.
+    return float(np.einsum("i,i", values, values))

@@ -12,7 +12,8 @@ from inspector.errors import InspectorError
 from inspector.findings import remark
 from inspector.ir.graph import Graph, Node, Ref, refs_in
 from inspector.numerics.grids import step_size
-from inspector.replay.evaluate import Evaluator, Lookup, Missing
+from inspector.replay.evaluate import Evaluator, Lookup
+from inspector.replay.missing import Missing
 
 
 @dataclass(eq=False)

@@ -13,8 +13,9 @@ from inspector.ir.graph import ExportedGraph, Node, refs_in
 from inspector.quantization.layers import Use
 from inspector.quantization.sequences import Inputs, state_of
 from inspector.quantization.sites import Rounded, Site, require_values, rounded
-from inspector.replay.evaluate import Evaluator, Interceptor, Lookup, Missing
+from inspector.replay.evaluate import Evaluator, Interceptor, Lookup
 from inspector.replay.from_torch import tensor_lookup
+from inspector.replay.missing import Missing
 from inspector.replay.weight_cache import WeightCache
 
 Rounding = Callable[[torch.Tensor], torch.Tensor]

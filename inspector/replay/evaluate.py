@@ -3,61 +3,36 @@
 from __future__ import annotations
 
 import copy
-import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import torch
 
-from inspector.findings import Finding, Quoted, remark
+from inspector.findings import Quoted, remark
 from inspector.formats.tensors.stored import StoredTensor
 from inspector.formats.tensors.torch_file import Skipped
-from inspector.ir.control_flow import CALL_DELEGATE, COND, GRAD_MODE, MAP, SCAN, is_unknown_construct
+from inspector.ir.control_flow import CALL_DELEGATE, COND, GRAD_MODE, MAP, SCAN
 from inspector.ir.graph import (
     ExportedGraph,
     Graph,
     LoweredModule,
     Node,
-    OperatorName,
-    Ref,
-    TorchConstant,
-    Unsupported,
     refs_in,
 )
 from inspector.ir.writes import results_of, written_by
-from inspector.replay.limits import refuse_huge_result
 from inspector.replay.live_values import LiveValues
+from inspector.replay.missing import Missing, NotComputedError
 from inspector.replay.operators import (
     SuppliedOperators,
     UnknownOperatorError,
     find_operator,
-    is_builtin,
-    is_random,
 )
+from inspector.replay.prepared import PreparedNode, resolve
 from inspector.replay.tensors import load_tensor
 from inspector.replay.weight_cache import WeightCache
 
-RANDOM = "random_operator"
-
-
-@dataclass(frozen=True)
-class Missing:
-    """Stands for a value that could not be computed, and passes on to all that need it."""
-
-    reason: Finding
-
-    @property
-    def unknowable(self) -> bool:
-        """True for a random value, which no replay could know."""
-        return self.reason.code == RANDOM
-
-
-class _NotComputedError(Exception):
-    def __init__(self, missing: Missing) -> None:
-        self.missing = missing
-
+_WITH_BODY = frozenset({COND, MAP, SCAN, CALL_DELEGATE, GRAD_MODE})
 
 Lookup = Callable[[str], Any]
 Apply = Callable[[list[Any]], tuple[Any, ...]]
@@ -73,6 +48,7 @@ class Evaluator:
         self._cache = WeightCache(cache_bytes) if cache_bytes else None
         self._operators = operators or {}
         self._kernel_for: KernelChoice = lambda node: None
+        self._prepared_nodes: dict[Node, PreparedNode] = {}
 
     def following(self, kernel_for: KernelChoice) -> Evaluator:
         """An evaluator that uses a backend's own functions for some nodes."""
@@ -97,19 +73,29 @@ class Evaluator:
 
     def node(self, node: Node, lookup: Lookup, intercept: Interceptor | None = None) -> tuple[Any, ...]:
         """One value for each of the node's outputs, `Missing` where that fails."""
-        values = {name: lookup(name) for name in node.inputs}
-        missing = next((value for value in values.values() if isinstance(value, Missing)), None)
-        if missing is None and _draws_random_numbers(node):
-            missing = Missing(remark(RANDOM, op=node.op))
-        if missing is None and node.outputs:
-            apply = partial(self._guarded, node)
-            try:
-                args = [_resolve(value, values) for _, value in node.args]
-                with torch.no_grad():
-                    return intercept(node, args, apply) if intercept else apply(args)
-            except _NotComputedError as error:
-                missing = error.missing
-        return (missing,) * len(node.outputs)
+        with torch.no_grad():
+            return self._results(node, {name: lookup(name) for name in node.inputs}, intercept)
+
+    def _results(
+        self, node: Node, values: Mapping[str, Any], intercept: Interceptor | None
+    ) -> tuple[Any, ...]:
+        for value in values.values():
+            if isinstance(value, Missing):
+                return (value,) * len(node.outputs)
+        if not node.outputs:
+            return ()
+        try:
+            args = self._prepared(node).arguments(values)
+            if intercept:
+                return intercept(node, args, partial(self._guarded, node))
+            return self._guarded(node, args)
+        except NotComputedError as error:
+            return (error.missing,) * len(node.outputs)
+
+    def _prepared(self, node: Node) -> PreparedNode:
+        if (prepared := self._prepared_nodes.get(node)) is None:
+            prepared = self._prepared_nodes[node] = PreparedNode(node, self._operators)
+        return prepared
 
     def nodes(
         self,
@@ -129,12 +115,14 @@ class Evaluator:
                 live[name] = lookup(name)
             return live[name]
 
-        for node in nodes:
-            results = self.node(node, value_of, intercept)
-            if observe:
-                observe(node, {name: live[name] for name in node.inputs}, results)
-            live.keep(pair for pair in zip(node.outputs, results, strict=True) if pair[0] not in fixed)
-            live.release(node.inputs)
+        with torch.no_grad():
+            for node in nodes:
+                inputs = {name: value_of(name) for name in node.inputs}
+                results = self._results(node, inputs, intercept)
+                if observe:
+                    observe(node, inputs, results)
+                live.keep(zip(node.outputs, results, strict=True), unless=fixed)
+                live.release(node.inputs)
         return {name: value_of(name) for name in wanted}
 
     def _guarded(self, node: Node, args: list[Any]) -> tuple[Any, ...]:
@@ -142,37 +130,33 @@ class Evaluator:
             if self._cache and "dequantize" in node.op and self._cache.holds_all(args):
                 is_backend_s = self._kernel_for(node) is not None
                 # Not by node, so that all graphs of a record share the result.
-                key = (
-                    node.op,
-                    is_backend_s,
-                    *(id(each) if isinstance(each, torch.Tensor) else repr(each) for each in args),
-                )
+                key = (node.op, is_backend_s, *map(_identity, args))
                 return self._cache.get(key, partial(self._apply, node, args), is_spare=is_backend_s)
             return self._apply(node, args)
-        except _NotComputedError:
+        except NotComputedError:
             raise
         except UnknownOperatorError as error:
-            raise _NotComputedError(Missing(error.reason)) from None
+            raise NotComputedError(Missing(error.reason)) from None
         except Exception as error:  # Whatever a file's arguments make torch raise is a result, not a crash.
             cause = Quoted((str(error).strip().splitlines() or [type(error).__name__])[0][:200])
-            raise _NotComputedError(Missing(remark("operator_raised", op=node.op, cause=cause))) from None
+            raise NotComputedError(Missing(remark("operator_raised", op=node.op, cause=cause))) from None
 
     def graph(self, graph: Graph, lookup: Lookup) -> list[Any]:
         wanted = list(refs_in(graph.outputs))
         values = self.nodes(graph.cone(wanted), lookup, wanted)
-        return [_resolve(output, values) for output in graph.outputs]
+        return [resolve(output, values) for output in graph.outputs]
 
     def _apply(self, node: Node, args: list[Any]) -> tuple[Any, ...]:
-        if node.op in (COND, MAP, SCAN, CALL_DELEGATE, GRAD_MODE):
+        prepared = self._prepared(node)
+        if node.op in _WITH_BODY:
             result: Any = self._apply_body(node, args)
-        elif is_unknown_construct(node):
-            raise _NotComputedError(Missing(remark("unknown_construct", op=node.op)))
-        elif written_by(node):
+        elif prepared.is_unknown_construct:
+            raise NotComputedError(Missing(remark("unknown_construct", op=node.op)))
+        elif prepared.writes:
             result = self._apply_writing(node, args)
         else:
-            refuse_huge_result(node, args)
-            result = self._call(node, args)
-        results = tuple(_flat(result))
+            result = prepared.call(args, self._kernel_for(node))
+        results = (result,) if isinstance(result, torch.Tensor) else tuple(_flat(result))
         if len(results) != len(node.outputs):
             raise ValueError(f"it gave {len(results)} results for {len(node.outputs)}")
         return results
@@ -185,18 +169,6 @@ class Evaluator:
         padding = [torch.empty(0)] * (len(results_of(node)) - len(returned))
         return [*returned, *padding, *(named[key] for key in written_by(node))]
 
-    def _call(self, node: Node, args: list[Any]) -> Any:
-        kernel = self._kernel_for(node)
-        function = kernel or find_operator(node.op, self._operators)
-        if not (kernel or is_builtin(function)) or not all(name for name, _ in node.args):
-            return _call_supplied(function, node, args)
-        named = {name: value for (name, _), value in zip(node.args, args, strict=True)}
-        for argument in function._schema.arguments if isinstance(function, torch._ops.OpOverload) else ():
-            # Other nodes read the same tensor, so an operator that writes to its argument gets a copy.
-            if argument.is_write and isinstance(named.get(argument.name), torch.Tensor):
-                named[argument.name] = named[argument.name].clone()
-        return function(**named)
-
     def _apply_body(self, node: Node, args: list[Any]) -> Any:
         def run(
             body: Graph, operands: Sequence[Any], others: Lookup | None = None, names: Sequence[str] = ()
@@ -206,7 +178,7 @@ class Evaluator:
                 body, lambda name: given[name] if name in given or not others else others(name)
             )
             if failed := next((each for each in results if isinstance(each, Missing)), None):
-                raise _NotComputedError(failed)
+                raise NotComputedError(failed)
             return results
 
         if node.op == COND:
@@ -245,36 +217,9 @@ def weight_lookup(program: ExportedGraph) -> Lookup:
     return lookup
 
 
-def _call_supplied(function: Callable[..., Any], node: Node, args: list[Any]) -> Any:
-    """Arguments go by name where the function has those names, and in order where it does not."""
-    named = dict(zip((name for name, _ in node.args), args, strict=True))
-    try:
-        inspect.signature(function).bind(**named)
-    except (TypeError, ValueError):
-        return function(*args)
-    return function(**named) if "" not in named else function(*args)
-
-
-def _draws_random_numbers(node: Node) -> bool:
-    if not is_random(node.op):
-        return False
-    if "dropout" in node.op or "rrelu" in node.op or node.base_op in ("lstm", "gru", "rnn_tanh", "rnn_relu"):
-        return bool(node.arg("train", node.arg("training"))) and node.arg("p", node.arg("dropout", 1)) != 0
-    return "attention" not in node.op or bool(node.arg("dropout_p"))
-
-
-def _resolve(value: Any, values: Mapping[str, Any]) -> Any:
-    if isinstance(value, Ref):
-        return values[value.name]
-    if isinstance(value, tuple):
-        return [_resolve(item, values) for item in value]
-    if isinstance(value, OperatorName):
-        return value.name
-    if isinstance(value, Unsupported):
-        raise _NotComputedError(Missing(remark("unsupported_argument", kind=value.kind)))
-    if isinstance(value, TorchConstant) and not hasattr(torch, value.name):
-        raise _NotComputedError(Missing(remark("unsupported_argument", kind=value.name)))
-    return getattr(torch, value.name) if isinstance(value, TorchConstant) else value
+def _identity(argument: Any) -> Hashable:
+    """Tensors by identity. The text of the others tells 1 from 1.0 and from True."""
+    return id(argument) if isinstance(argument, torch.Tensor) else repr(argument)
 
 
 def _flat(result: Any) -> list[Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any
 
 
@@ -13,8 +13,10 @@ class LiveValues(dict[str, Any]):
         super().__init__()
         self._uses = Counter(uses)
 
-    def keep(self, values: Iterable[tuple[str, Any]]) -> None:
-        self.update((name, value) for name, value in values if self._uses[name] > 0)
+    def keep(self, values: Iterable[tuple[str, Any]], unless: Container[str] = ()) -> None:
+        for name, value in values:
+            if self._uses.get(name, 0) > 0 and name not in unless:
+                self[name] = value
 
     def release(self, names: Iterable[str]) -> None:
         for name in names:

@@ -34,7 +34,7 @@ def dtype_name(tensor: torch.Tensor) -> str:
 
 def load_tensor(stored: StoredTensor) -> torch.Tensor:
     """A copy: the file's pages are read-only and may be unaligned, and need not stay in memory."""
-    if flaw := stored.flaw():
+    if flaw := stored.flaw:
         raise InspectorError(f"A tensor in {stored.source.name} {flaw}. Copy the file again.")
     dtype, length = torch_dtype(stored.dtype), stored.byte_length
     if not length:

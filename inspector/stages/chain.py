@@ -36,7 +36,7 @@ from inspector.mapping.method import Method
 from inspector.numerics.judgment import judge
 from inspector.numerics.outputs import agree, aligned, distance
 from inspector.numerics.replay import Replay
-from inspector.replay.evaluate import Missing
+from inspector.replay.missing import Missing
 from inspector.stages.compare import Stage, compare_stages, is_quantized, start_of
 from inspector.stages.in_place import AliasEvaluator
 from inspector.stages.names import stage_graphs

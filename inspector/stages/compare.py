@@ -30,8 +30,9 @@ from inspector.mapping.method import computing_nodes
 from inspector.numerics.families import Family, family_of
 from inspector.numerics.metrics import Metrics, compare, is_equal
 from inspector.numerics.outputs import distance
-from inspector.replay.evaluate import Apply, Evaluator, Missing
+from inspector.replay.evaluate import Apply, Evaluator
 from inspector.replay.integer_kernels import QUANTIZE
+from inspector.replay.missing import Missing
 from inspector.stages.frozen import frozen_operands
 from inspector.stages.lockstep import Difference, GraphValues, Lockstep
 from inspector.stages.pairs import Pairs

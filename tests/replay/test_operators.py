@@ -7,7 +7,8 @@ import torch.ao.quantization.fx._decomposed
 import torchao.quantization.quant_primitives  # noqa: F401
 
 from inspector.ir.graph import Ref, make_node
-from inspector.replay.evaluate import Evaluator, Missing
+from inspector.replay.evaluate import Evaluator
+from inspector.replay.missing import Missing
 from inspector.replay.operators import find_operator
 
 GENERATOR = torch.Generator().manual_seed(0)

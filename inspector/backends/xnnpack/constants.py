@@ -62,7 +62,7 @@ def _entries(data: StoredTensor, named: Callable[[str], StoredTensor | None]) ->
         else raw_bytes(data.source, data.offset + constants + entry.scalar(0, "Q"), entry.scalar(1, "Q"))
         for entry in (graph.tables(_CONSTANTS_SLOT) if graph else ())
     )
-    return [each if each and each.byte_length and not each.flaw() else None for each in found]
+    return [each if each and each.byte_length and not each.flaw else None for each in found]
 
 
 def described_constants(

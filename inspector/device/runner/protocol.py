@@ -178,7 +178,7 @@ class ReplyReader:
         dtype, rank = scalar_type.dtype_name(self.number()), self.number()
         sizes, order = (tuple(self.number() for _ in range(rank)) for _ in range(2))
         stored = StoredTensor(dtype, sizes, dense_strides(sizes, order), open_source(self.blob()))
-        if stored.flaw():
+        if stored.flaw:
             raise _garbled()
         return load_tensor(stored)
 

@@ -27,7 +27,8 @@ from inspector.mapping.pairing.checks import TensorGroup
 from inspector.mapping.pairing.run import PairedRun
 from inspector.numerics.metrics import is_equal
 from inspector.numerics.rounding import Policy
-from inspector.replay.evaluate import Evaluator, Missing
+from inspector.replay.evaluate import Evaluator
+from inspector.replay.missing import Missing
 
 # Once the first results are this near, no other inputs are tried.
 _SETTLED = 1e-5

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from inspector.formats.source import Source
 from inspector.formats.tensors.scalar_type import ITEM_SIZES
@@ -22,7 +23,7 @@ class StoredTensor:
     source: Source = field(repr=False)
     offset: int = 0
 
-    @property
+    @cached_property
     def byte_length(self) -> int:
         return span_in_bytes(self.dtype, self.sizes, self.strides)
 
@@ -30,6 +31,7 @@ class StoredTensor:
     def data(self) -> memoryview:
         return self.source.data[self.offset : self.offset + self.byte_length]
 
+    @cached_property
     def flaw(self) -> str | None:
         """Why the bytes cannot be read as described, if so."""
         if self.dtype not in _ITEM_SIZES:

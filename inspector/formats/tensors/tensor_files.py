@@ -114,6 +114,6 @@ def _read_safetensors(source: Source) -> dict[str, StoredTensor]:
 
 
 def _checked(tensor: StoredTensor) -> StoredTensor:
-    if flaw := tensor.flaw():
+    if flaw := tensor.flaw:
         raise ValueError(f"a tensor {flaw}")
     return tensor

@@ -161,6 +161,6 @@ class _Builder:
             raise TypeError(type(offset))
         source = storages(_text(storage.args[2]))
         tensor = StoredTensor(dtype, tuple(sizes), tuple(strides), source, offset * item_size(dtype))
-        if flaw := tensor.flaw():
+        if flaw := tensor.flaw:
             raise ValueError(f"a tensor {flaw}")
         return tensor

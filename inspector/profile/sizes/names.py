@@ -87,7 +87,7 @@ def _weights_read(method: Method, nodes: Sequence[Node]) -> list[tuple[Constant,
     for node in nodes:
         for value in node.inputs:
             stored = program.weights.get(value) if value in program.weight_names else None
-            if isinstance(stored, StoredTensor) and not stored.flaw() and value not in found:
+            if isinstance(stored, StoredTensor) and not stored.flaw and value not in found:
                 origin = method.origins[_layer_of(method, node)]
                 place = WeightPlace(program.weight_names[value], origin.module, origin.source)
                 found[value] = Constant(stored, stored.dtype, stored.sizes), place
