@@ -22,7 +22,7 @@ from inspector.formats.in_memory import is_executorch_object, serialize
 from inspector.formats.program import read_program
 from inspector.formats.repair.device_dump import SizeFinder, repair_dump
 from inspector.formats.serial_log import log_text, read_serial_log
-from inspector.formats.source import UNNAMED, Source, file_note, open_source
+from inspector.formats.source import UNNAMED, Source, file_note, mark_as_used_text, open_source
 
 _ROLES = {
     "record": (kinds.RECORD,),
@@ -127,12 +127,14 @@ class _Sorter:
         if not (may_be_text and log_text(source) is not None and self._is_log(source)):
             return False
         self._files.logs.append(source)
+        mark_as_used_text(source)
         return kind != kinds.SERIAL_LOG
 
     def _add_found(self, found: list[tuple[Source, str]]) -> None:
         for source, kind in found:
             if source.file_name == kinds.TOKENIZER_FILE:
                 self._files.found_tokenizer = source
+                mark_as_used_text(source)
                 continue
             if (kinds.may_be_log(source) and self._took_log(source, kind)) or kind == kinds.OTHER:
                 continue

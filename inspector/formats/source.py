@@ -14,8 +14,10 @@ from inspector.errors import InspectorError
 from inspector.findings import FilePath, Finding, remark
 
 UNNAMED = "the given bytes"
-# The files that this process has opened, each as its device and inode.
-_opened: set[tuple[int, int]] = set()
+# The files that this process has opened.
+_opened: set[tuple[int, ...]] = set()
+# Of those, the text files that were used. Their content does not tell them from an earlier output.
+_used_texts: set[tuple[int, ...]] = set()
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,8 +76,22 @@ def open_source(given: SourceLike, label: str = UNNAMED) -> Source:
 
 def was_opened(path: Path) -> bool:
     """Whether this process has opened the file as a source, under any of its names."""
+    return _identity(path) in _opened
+
+
+def mark_as_used_text(source: Source) -> None:
+    if source.path:
+        _used_texts.add(_identity(source.path))
+
+
+def is_used_text(path: Path) -> bool:
+    return _identity(path) in _used_texts
+
+
+def _identity(path: Path) -> tuple[int, ...]:
+    """The time of the last change is part of it, because a new file may get a deleted one's inode."""
     status = path.stat()
-    return (status.st_dev, status.st_ino) in _opened
+    return status.st_dev, status.st_ino, status.st_mtime_ns
 
 
 def _map_file(path: Path) -> Source:
@@ -85,7 +101,7 @@ def _map_file(path: Path) -> Source:
             raise InspectorError(f"{path} is a folder. Name the file in it.")
         if not stat.S_ISREG(status.st_mode):
             raise InspectorError(f"{path} is not a regular file. Save its content to a file first.")
-        _opened.add((status.st_dev, status.st_ino))
+        _opened.add(_identity(path))
         if status.st_size == 0:
             return Source(str(path), memoryview(b""), path)
         with path.open("rb") as file:

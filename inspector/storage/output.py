@@ -11,7 +11,7 @@ from typing import Any
 
 from inspector.errors import InspectorError
 from inspector.formats.recognize import EMPTY, OTHER, recognize
-from inspector.formats.source import open_source, was_opened
+from inspector.formats.source import is_used_text, open_source, was_opened
 
 
 def write_whole(path: str | os.PathLike[str], content: str | bytes) -> Path:
@@ -34,7 +34,8 @@ def _refuse_an_input(target: Path, data: bytes) -> None:
     if not target.exists() or not was_opened(target):
         return
     kind = recognize(open_source(target))
-    if kind not in (EMPTY, OTHER) and kind != recognize(open_source(data)):
+    is_of_other_kind = kind not in (EMPTY, OTHER) and kind != recognize(open_source(data))
+    if is_of_other_kind or (is_used_text(target) and target.read_bytes() != data):
         raise InspectorError(
             f"{target} is one of the files that were read, and would be lost. Choose another path."
         )

@@ -98,6 +98,19 @@ def test_an_output_never_replaces_an_input(command, demo_folder, tmp_path, name)
     assert contents_of(folder) == before
 
 
+def test_an_output_never_replaces_a_log_or_a_tokenizer(command, demo_folder, tmp_path):
+    folder = shutil.copytree(demo_folder, tmp_path / "run")
+    (folder / "tokenizer.json").write_text("{}")
+    (log := tmp_path / "device.txt").write_text("KernelCall failed at instruction 0:3: 0x12\n")
+    before = contents_of(tmp_path)
+    results = (
+        command("explain", log, "--json", log),
+        command("info", folder, "--json", folder / "tokenizer.json"),
+    )
+    assert all(each.exit_code == 2 and "would be lost" in each.stderr for each in results)
+    assert contents_of(tmp_path) == before
+
+
 def test_an_earlier_output_among_the_inputs_is_replaced(command, demo_folder, tmp_path):
     folder = shutil.copytree(demo_folder, tmp_path / "run")
     assert [command("profile", folder, "--json", folder / "a.json").exit_code for _ in range(2)] == [0, 0]
