@@ -24,7 +24,7 @@ from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPar
 from executorch.exir import to_edge_transform_and_lower
 from executorch.extension.pybindings.portable_lib import _unsafe_reset_threadpool
 from executorch.runtime import Runtime
-from tuning_models import ONLY_REPORTED, STUDIED
+from tuning_models import FOR_QUANTIZING, ONLY_REPORTED, STUDIED
 
 from inspector.api.tune import tune
 
@@ -98,9 +98,11 @@ def measure(make: Any, given: argparse.Namespace, folder: Path) -> dict[str, Any
 
 
 def main() -> None:
-    models = {each.__name__: each for each in (*STUDIED, *ONLY_REPORTED)}
+    models = {each.__name__: each for each in (*STUDIED, *ONLY_REPORTED, *FOR_QUANTIZING)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"Of {', '.join(models)}. By default all.")
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help=f"Of {', '.join(models)}. By default all but the last."
+    )
     parser.add_argument("--layers", type=int, help="Cut each transformer to this many layers.")
     parser.add_argument("--seconds", type=float, default=600)
     parser.add_argument("--sqnr-db", type=float)
@@ -110,7 +112,7 @@ def main() -> None:
     torch.set_grad_enabled(False)
     _unsafe_reset_threadpool(1)
     speedups = []
-    for name in given.names or models:
+    for name in given.names or [each.__name__ for each in (*STUDIED, *ONLY_REPORTED)]:
         with tempfile.TemporaryDirectory() as folder:
             row = measure(models[name], given, Path(folder))
         print(json.dumps(row), flush=True)

@@ -11,6 +11,17 @@ from torch import nn
 
 Subject = tuple[nn.Module, Callable[[], tuple[torch.Tensor, ...]]]
 
+_REVIEWS = (
+    "The film is a delight from its first scene to its last.",
+    "I waited an hour for a cold meal, and nobody said sorry.",
+    "The battery lasts for days, though the screen is a little dim.",
+    "A tired plot that even this cast cannot save.",
+    "The room was small but clean, and the staff were kind.",
+    "It broke after a week, and the shop would not take it back.",
+    "Her second novel is sharper and funnier than her first.",
+    "The sound is thin, and the songs all run together.",
+)
+
 
 class FirstOutput(nn.Module):
     def __init__(self, model: nn.Module) -> None:
@@ -46,6 +57,21 @@ def whisper(layers: int | None) -> Subject:
 def distilbert(layers: int | None) -> Subject:
     model = _loaded("distilbert/distilbert-base-uncased", **_depth("n_layers", layers))
     return FirstOutput(model), _padded_tokens
+
+
+def sentiment(layers: int | None) -> Subject:
+    """DistilBERT's classifier on sentences, for the bound on the SQNR, which random tokens would distort."""
+    name = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(
+        name, **_depth("n_layers", layers)
+    )
+    tokenizer, reviews = transformers.AutoTokenizer.from_pretrained(name), iter(_REVIEWS)
+
+    def next_review() -> tuple[torch.Tensor, ...]:
+        tokens = tokenizer(next(reviews), padding="max_length", max_length=32, return_tensors="pt")
+        return tokens.input_ids, tokens.attention_mask
+
+    return FirstOutput(model.eval()), next_review
 
 
 def vit(layers: int | None) -> Subject:
@@ -106,3 +132,4 @@ def gpt2(layers: int | None) -> Subject:
 # The rewrites were written from profiles of the first group. The second was only measured.
 STUDIED = (whisper, distilbert, vit, dinov2, mobilenet, smollm)
 ONLY_REPORTED = (minilm, wav2vec2, gpt2)
+FOR_QUANTIZING = (sentiment,)

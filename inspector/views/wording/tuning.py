@@ -23,7 +23,7 @@ TEMPLATES = {
     "dynamic sizes would save {saved:,} bytes of planned memory. Set them in dynamic_shapes",
     "tuning_interrupted": "The search was interrupted. This is the best program so far",
     "tuning_unconfirmed": "The final check was interrupted, so the figures are the search's own, and may be "
-    "a little hopeful",
+    "a little optimistic",
     "tuning_out_of_time": "The budget ended with {count:#candidate} left. Raise {--seconds|seconds=}",
     "tuning_undecided": "For {count:#candidate}, the timings were too noisy to show a gain or a loss. A "
     "quieter machine or a larger {--seconds|seconds=} would decide",
