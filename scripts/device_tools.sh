@@ -20,3 +20,6 @@ apt-get "${backports[@]}" update
 apt-get "${backports[@]}" download -t bookworm-backports adbd android-libbase android-libboringssl android-libcutils android-liblog
 apt-get -qq download openssh-server libwrap0
 for package in *.deb; do dpkg-deb --extract "$package" . && rm "$package"; done
+
+# sshd drops its rights to this account, which its package would have made. Nobody can log in to it.
+id sshd >/dev/null 2>&1 || useradd --system --no-create-home --home-dir /run/sshd --shell /usr/sbin/nologin sshd

@@ -166,7 +166,15 @@ def test_a_connection_that_goes_silent_is_no_hang(served, monkeypatch):
         assert len(session.run(QUICK_RUN)) == 1
 
 
-def test_an_interrupt_ends_the_runner(name):
+@pytest.fixture
+def interruptible():
+    """A shell starts its background jobs with SIGINT ignored, and Python then leaves it ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_an_interrupt_ends_the_runner(name, interruptible):
     with (
         DeviceSession(chosen_device(None, 60, name), slow().program) as session,
         ThreadPoolExecutor() as pool,

@@ -105,7 +105,7 @@ def ssh_device(tmp_path_factory):
         f"  IdentityAgent none\n  UserKnownHostsFile {root}/known_hosts\n  KexAlgorithms curve25519-sha256\n"
     )
     if os.getuid() == 0:
-        # As root, sshd drops its rights to this user and this folder, which only its package would make.
+        # As root, sshd drops its rights inside this folder, which only its package would make.
         Path("/run/sshd").mkdir(exist_ok=True)
     log, environment = root / "sshd.log", {"LD_LIBRARY_PATH": _libraries()}
     with _running([str(sshd), "-D", "-e", "-f", root / "sshd_config"], log, env=environment) as server:
