@@ -38,6 +38,8 @@ _LOGGED_TIE, _COMPUTED_TIE, _FIXED_POINT_TIE = 1e-4, 2e-4, 1e-2
 _ROUNDING_RMS = 12**-0.5
 _STEP_ULPS = 16
 _SAMPLED_SUMS = 16
+# Of weights that share a scale. A kernel sums each group in integers, and rounds once for it.
+_SMALLEST_GROUP = 32
 # A prime, so that the signs do not repeat along any dimension.
 _POOL = 16381
 _DEQUANTIZE = "quantized_decomposed.dequantize_per_tensor.default"
@@ -128,10 +130,29 @@ class Nudge:
         eps = epsilon(results[0].dtype, self._numerics.epsilon)
         if family is Family.ARITHMETIC:
             if node.base_op.startswith("dequantize") and eps <= EPS:
+                if self._has_dynamic_range(node):
+                    return (results[0] + self._zero_point_error(args, apply),)
                 # The sum that reads it errs by more than this one rounding, which the floor covers.
                 return results
             return (self._scaled(results[0], eps / 2),)
         return self._with_error(node, family, args, apply, results[0], eps)
+
+    def _has_dynamic_range(self, node: Node) -> bool:
+        """Whether an integer kernel gets this tensor with a scale and a zero point that the run computes."""
+        return self._numerics.fixed_point and any(each in self._graph.producers for each in node.inputs[1:])
+
+    def _zero_point_error(self, args: list[Any], apply: Apply) -> torch.Tensor:
+        """A kernel for grouped weights adds up the stored integers in float, apart from the zero point.
+
+        So each term is rounded as if it were as large as the zero point, however small its real value.
+        """
+        [offset] = apply([torch.zeros_like(args[0]), *args[1:]])
+        groups = (offset.shape[-1] if offset.dim() else 1) / _SMALLEST_GROUP
+        # There are two sums: of the stored integers, and of the weights that the zero point multiplies.
+        amount = EPS * (1 + 2 * CANCELING_SUM * math.sqrt(groups))
+        # The signs stand for terms that cancel, and the 1 for weights that mostly have one sign.
+        error: torch.Tensor = offset * amount * (self._signs(offset) + 1)
+        return error
 
     def _with_error(
         self, node: Node, family: Family, args: list[Any], apply: Apply, plain: torch.Tensor, eps: float

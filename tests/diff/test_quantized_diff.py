@@ -6,11 +6,12 @@ import functools
 import pytest
 import torch
 from torch import nn
+from torchao.quantization import quantize_
 
 import inspector
 from tests.support import models
 from tests.support.editing import blamed, load_bare
-from tests.support.quantizing import PT2E, lower_quantized, quantized, where_weight_only_lowers
+from tests.support.quantizing import PT2E, TORCHAO, lower_quantized, quantized, where_weight_only_lowers
 
 WEIGHT_ONLY = ("int8 weights", "int4 weights")
 
@@ -54,6 +55,21 @@ def test_rounding_ties_are_no_fault(tmp_path, case):
     _, subject = prepared(*case)
     diff = subject.run(tmp_path, draws(subject.inputs[0], 12)).diff()
     assert (diff.verdict, blamed(diff), diff.checked) == ("match", [], diff.total)
+
+
+@pytest.mark.parametrize("terms", [64, 1536])
+def test_an_outlier_that_moves_the_zero_point_far_off_is_no_fault(terms):
+    torch.manual_seed(0)
+    layer = nn.Linear(terms, 64, bias=False).requires_grad_(False)
+    # Groups of unequal size, as in trained weights. With equal ones the kernel's sums are exact.
+    layer.weight.add_(0.3).mul_(torch.exp(-5 * torch.rand(terms // 32)).repeat_interleave(32))
+    runs = [(torch.randn(1, terms) / 10,) for _ in range(4)]
+    for (x,) in runs:
+        x[0, 7], x[0, 9] = 150, -17
+    model = nn.Sequential(layer).eval()
+    quantize_(model, TORCHAO["int4 weights, dynamic"]())
+    diff = inspector.capture(model, runs, partitioner="xnnpack").diff()
+    assert diff.verdict == "match" and diff.sensitivity < 0.02
 
 
 def test_weight_only_on_xnnpack_gets_the_verdict_that_eager_pytorch_gives(tmp_path):
@@ -167,4 +183,4 @@ def test_a_tiny_fault_is_not_made_the_reason_for_what_quantizing_costs(tmp_path)
     faulty = inspector.load(tmp_path / "model.etrecord", program=program)
     diff = inspector.capture(faulty, x, timing_runs=0).diff()
     assert diff.culprits.impact.tolist() == [pytest.approx(1e-4, rel=0.05)]
-    assert "leaves most of that unexplained" in repr(diff)
+    assert "The culprits explain only" in repr(diff)

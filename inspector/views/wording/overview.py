@@ -17,11 +17,10 @@ TEMPLATES = {
     "quantized graph",
     "arose_in_rounding": "That is rounding",
     "arose_unknown": "These files do not settle why",
-    "culprits_explain_little": "The culprits move the outputs by only {impact:~}, which leaves most of that "
-    "unexplained: {rest}",
+    "culprits_explain_little": "The culprits explain only {impact:~} of that: {rest}",
     "rest_is_quantizing": "quantizing is the likely reason, and "
     "{`etinspect quantization`|run.quantization()} ranks the layers",
-    "rest_is_unknown": "fixing them alone will not close the gap",
+    "rest_is_unknown": "fixing them will not remove the rest",
     "covered": "Checked: {chain}",
     "covered_in_part": "Checked: {chain}. Not covered: how the module became {first}",
     "covered_device_alone": "Checked: {chain}. Not covered: all earlier steps",
