@@ -167,7 +167,9 @@ def _confirmed(search: TuningSearch, unseen: Sequence[Reference]) -> tuple[Candi
         if unseen:
             try:
                 results = winner.candidate.results(unseen)
-                row = replace(row, sqnr_db=search.sqnr_db(unseen, results))
+                # The bound is on every sample, so an easy one that was held back must not raise the figure.
+                seen = math.inf if row.sqnr_db is None else row.sqnr_db
+                row = replace(row, sqnr_db=min(seen, search.sqnr_db(unseen, results)))
                 flaw = search.inaccuracy(unseen, results)
             except RunError as error:
                 flaw = remark("quoted", text=Quoted(error.message))

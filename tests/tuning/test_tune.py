@@ -206,7 +206,8 @@ def test_a_bound_on_the_sqnr_allows_quantizing(only, monkeypatch, tmp_path):
     model = seeded(lambda: nn.Sequential(nn.Embedding(300, 128), nn.Linear(128, 256)))
     samples = [(each,) for each in torch.randint(0, 300, (4, 1, 16))]
     tuning = tune(model, samples[0], partitioner="xnnpack", samples=samples[1:], sqnr_db=35, goal="size")
-    assert tuning.changes == ["int8 embeddings", "int8-dynamic"] and tuning.sqnr_db >= 35
+    assert tuning.changes == ["int8 embeddings", "int8-dynamic"]
+    assert 35 <= tuning.sqnr_db <= tuning.table.sqnr_db[tuning.table.status == "kept"].iloc[-1]
     assert statuses(tuning)["int4 weights"] == "inaccurate"
     assert statuses(tuning)["int4 weights, mixed precision"] != "failed"
     folder = tuning.save(tmp_path)
