@@ -46,8 +46,8 @@ class Expectation:
     in_16_bits: Callable[[], Expectation | None] = lambda: None
     # Whether the backend may have picked those without being told to.
     is_precision_open: Callable[[], bool] = lambda: False
-    # An upper estimate of the norm that `measure` would allow. This costs one replay, or a few.
-    estimate: Callable[[], float] = lambda: 0.0
+    # An upper estimate of the relative error that `measure` would allow. This costs a replay, or a few.
+    estimate: Callable[[], float | None] = lambda: 0.0
     # True for one float32 operator that adds terms up. A wide allowance then only says that its terms cancel.
     is_single_float_operator: bool = False
 
@@ -122,9 +122,9 @@ def sensitivity_of(judgment: Judgment, expected: Expectation, *, accepts_blunt: 
     if limits is None or math.isinf(limits.peak):
         return judgment.allowance
     allowance = judgment.allowance or 0.0
-    if limits.elements is None and (estimate := expected.estimate()):
-        size = float(torch.linalg.vector_norm(magnitudes(reference), dtype=torch.float64))
-        allowance = max(allowance, estimate / size) if size else 0.0
+    if limits.elements is None:
+        estimate = expected.estimate()
+        allowance = 0.0 if estimate is None else max(allowance, estimate)
     if accepts_blunt or expected.is_single_float_operator:
         return allowance if allowance > _NEGLIGIBLE else 0.0
     if allowance > 2 * BLUNT:

@@ -151,7 +151,7 @@ class Replay:
         adds_up = all(family_of(node) in _CANCELING for node in rounding)
         return is_float32 and adds_up and len({node.handle or node for node in rounding}) <= 1
 
-    def _estimated(self, value: str) -> float:
+    def _estimated(self, value: str) -> float | None:
         is_exact = not self.floor.relative and not self.floor.quantizes
         return 0.0 if is_exact else self._spreads.estimate(value)
 

@@ -44,6 +44,8 @@ class _Spread:
     plain: torch.Tensor
     grid: Grid | None
     floor: Floor
+    # The plain tensor's L2 norm without masks, as the metrics count it. Zero until a replay differs.
+    size: float = 0.0
     norm: float = 0.0
     peak: float = 0.0
     bias: float = 0.0
@@ -90,6 +92,7 @@ class _Spread:
     def add(self, other: torch.Tensor, *, is_nudged: bool) -> None:
         error = compare(self.real(other), self.real(self.plain))
         self.norm, self.peak = max(self.norm, error.error_norm), max(self.peak, error.largest_error)
+        self.size = max(self.size, error.reference_norm)
         self.bias = max(self.bias, error.scale_bias, error.offset_bias)
         self.nudges += is_nudged
         self.fold()
@@ -140,12 +143,15 @@ class Spreads:
             limits, nearest=min((compare(actual, each).rel_l2 for each in others), default=math.inf)
         )
 
-    def estimate(self, name: str) -> float:
-        """An upper estimate of the allowance's norm, from as few replays as will do."""
+    def estimate(self, name: str) -> float | None:
+        """An upper estimate of the allowed relative error, from few replays. `None` for a tensor of zeros."""
         spread = self._spreads[name]
         is_uncertain = self._floor.quantizes or spread.plain.numel() < _FEW_ELEMENTS
         self._nudge(_FIRST_DIRECTIONS[len(self._directions) : None if is_uncertain else 1])
-        return _HEADROOM * self._norm(spread)
+        if not (norm := self._norm(spread)):
+            return 0.0
+        size = spread.size or float(magnitudes(spread.real(spread.plain)).double().norm())
+        return _HEADROOM * norm / size if size else None
 
     def _nudge(self, directions: Iterable[int]) -> None:
         for direction in directions:

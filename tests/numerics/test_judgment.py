@@ -268,6 +268,19 @@ def test_a_wide_allowance_vouches_only_for_a_tensor_that_is_plainly_equal():
     assert sensitivity_of(same, expected) == 1e-4
 
 
+def test_a_mask_does_not_make_the_check_look_sharper():
+    nodes = [
+        node("product", "aten.mm.default", self="x", mat2="w"),
+        node("y", "aten.add.Tensor", self="product", other="mask"),
+    ]
+    mask = torch.zeros(256).index_fill(0, torch.arange(4), torch.finfo(torch.float32).min)
+    sensitivities = []
+    for each in (torch.zeros(256), mask):
+        expected = expectation(nodes, x=drawn(8, 256), w=drawn(256, 256, seed=1), mask=each)
+        sensitivities.append(sensitivity_of(judge(expected.value, expected), expected))
+    assert sensitivities[1] == pytest.approx(sensitivities[0], rel=0.1)
+
+
 def test_the_zero_point_of_unsigned_zeros_is_the_lowest_integer():
     choose = node(
         "scale zero",
