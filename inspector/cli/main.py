@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import sys
 import traceback
@@ -60,6 +61,8 @@ def etinspect() -> None:
 def main() -> None:
     # Importing torch makes a million objects that never die, and each collection would walk them all.
     gc.set_threshold(200_000)
+    # So would the collections that Python makes as it exits, which take longer than a small diff.
+    atexit.register(gc.freeze)
     try:
         etinspect(prog_name="etinspect")
     except Exception as error:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -81,13 +82,21 @@ def requantizes(node: Node, numerics: Numerics) -> bool:
     return numerics.fixed_point and isinstance(node.arg("scale"), float) and not node.arg(ROUNDS_EXACTLY)
 
 
+@cache
+def _sign_pool(seed: int) -> tuple[torch.Tensor, Mapping[str, Any]]:
+    """Random signs, and the generator's state after them. Drawing them costs more than a small replay."""
+    random = np.random.default_rng(seed)
+    signs = random.integers(2, size=2 * _POOL, dtype=np.int8) * 2 - 1
+    return torch.from_numpy(signs.astype(np.float32)), random.bit_generator.state
+
+
 class Nudge:
     """An interceptor. `direction` is where near-ties go: 1 up, -1 down, 0 each its own way."""
 
     def __init__(self, seed: int, direction: int, policy: Policy, graph: Graph) -> None:
         self._graph = graph
         self._random = np.random.default_rng(seed)
-        self._pool = torch.from_numpy(self._random.integers(2, size=2 * _POOL, dtype=np.int8) * 2 - 1)
+        self._pool, self._random.bit_generator.state = _sign_pool(seed)
         self._direction = direction
         self._policy = policy
         self._numerics = Numerics()
@@ -184,12 +193,16 @@ class Nudge:
         # Drawing a sign for each element would cost more than the replay itself.
         start = int(self._random.integers(_POOL))
         signs = self._pool[start : start + min(like.numel(), _POOL)].to(like.dtype)
-        return signs.repeat(like.numel() // _POOL + 1)[: like.numel()].reshape(like.shape)
+        if like.numel() > _POOL:
+            signs = signs.repeat(like.numel() // _POOL + 1)[: like.numel()]
+        return signs.reshape(like.shape)
 
     def _scaled(self, tensor: torch.Tensor, amount: float) -> torch.Tensor:
         # Half an ulp would round away, so the least nudge is a whole one.
         amount = max(amount, 0.75 * torch.finfo(tensor.dtype).eps)
         nudged = torch.addcmul(tensor, tensor, self._signs(tensor), value=amount)
+        if _is_moderate(nudged):
+            return nudged
         return torch.where((tensor.abs() < MASK_MAGNITUDE) & nudged.isfinite(), nudged, tensor)
 
     def _toward(self, like: torch.Tensor) -> torch.Tensor | int:
@@ -230,6 +243,11 @@ class Nudge:
             step = torch.as_tensor(steps[0] * steps[1], dtype=args[index].dtype)
             if step.numel() in (1, args[index].numel()):
                 args[index] = (args[index] / step).round() * step
+
+
+def _is_moderate(tensor: torch.Tensor) -> bool:
+    """Whether no element is near a mask's magnitude, infinite or NaN."""
+    return not tensor.numel() or all(abs(float(each)) < MASK_MAGNITUDE / 2 for each in tensor.aminmax())
 
 
 def _squared_mean_over_variance(tensor: torch.Tensor, terms: int) -> float:

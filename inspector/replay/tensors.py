@@ -10,6 +10,8 @@ import torch
 from inspector.errors import InspectorError
 from inspector.formats.tensors.stored import StoredTensor
 
+# As torch aligns its own tensors. A matrix product can round otherwise on another alignment.
+_ALIGNMENT = 64
 # Torch cannot compute with the quantized types; their bytes are plain integers.
 _STAND_INS = {
     "qint8": "int8",
@@ -39,11 +41,19 @@ def load_tensor(stored: StoredTensor) -> torch.Tensor:
     dtype, length = torch_dtype(stored.dtype), stored.byte_length
     if not length:
         return torch.empty(stored.sizes, dtype=dtype)
-    raw = torch.empty(length, dtype=torch.uint8)
-    raw.numpy()[:] = np.frombuffer(stored.data, np.uint8)
+    raw = _aligned_copy(stored.data)
     stored.source.release_pages(stored.offset, length)
     flat = raw != 0 if dtype == torch.bool else raw.view(dtype)
     return flat.as_strided(stored.sizes, stored.strides)
+
+
+def _aligned_copy(data: memoryview) -> torch.Tensor:
+    """NumPy allocates it, because NumPy asks for huge pages, which fill four times as fast."""
+    room = np.empty(len(data) + _ALIGNMENT, np.uint8)
+    start = -room.ctypes.data % _ALIGNMENT
+    copy = room[start : start + len(data)]
+    copy[:] = np.frombuffer(data, np.uint8)
+    return torch.from_numpy(copy)
 
 
 def as_value(item: Any) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import torch
 
 from inspector.backends import backend_of
@@ -123,7 +124,7 @@ def _holds(blob: StoredTensor, stored: torch.Tensor) -> bool:
     # The first element rules most blobs out, whatever their dim order.
     if bytes(blob.data[: stored.element_size()]) != wanted[: stored.element_size()].numpy().tobytes():
         return False
-    return _bytes(load_tensor(blob)).equal(wanted)
+    return np.array_equal(_bytes(load_tensor(blob)).numpy(), wanted.numpy())
 
 
 def _distance(first: torch.Tensor, second: torch.Tensor) -> float:
