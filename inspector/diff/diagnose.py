@@ -47,7 +47,7 @@ _OTHER_MODEL = 1e-3
 # Each culprit's impact takes a replay of the model, so only those with the largest own error get one.
 _MAX_IMPACTS = 32
 # Bytes of weights to keep between replays.
-_ONE_RUN_CACHE, _MANY_RUNS_CACHE = 2**26, 1_250_000_000
+_ONE_RUN_CACHE, _MANY_RUNS_CACHE = 2**26, 10**9
 
 
 class EarlierStages(Protocol):

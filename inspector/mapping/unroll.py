@@ -103,17 +103,16 @@ class _Unroller:
             program,
             graph=Graph((*program.graph.inputs, *inner), tuple(self._nodes), outputs, self._tensors),
             mutations=mutations,
-            weight_names={name: name for name in (*program.weight_names, *inner)},
+            weight_names={**program.weight_names, **{name: name for name in inner}},
             load_weights=self._all_weights,
         )
         return Unrolled(flat, self._keys, self._pinned)
 
     def _all_weights(self) -> dict[str, Any]:
-        programs = {"": self._program, **self._lowered}
-        return {
-            prefix + name: weight
-            for prefix, each in programs.items()
-            for name, weight in each.weights.items()
+        own = {self._program.weight_names[holder]: each for holder, each in self._program.weights.items()}
+        lowered = self._lowered.items()
+        return own | {
+            prefix + name: weight for prefix, each in lowered for name, weight in each.weights.items()
         }
 
     def _add(self, node: Node, *, in_body: bool) -> None:

@@ -42,7 +42,8 @@ class WeightCache:
         if key in self._entries:
             return self._entries[key]
         results = make()
-        while self._spare and _size(results) > self._room:
+        # Runs read the weights in one order, so a spare that pushed out another would never be found again.
+        while not is_spare and self._spare and _size(results) > self._room:
             evicted = self._entries.pop(self._spare.pop(0))
             self._held.difference_update(map(id, evicted))
             self._room += _size(evicted)
