@@ -6,6 +6,8 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
+from inspector.ir.origin import innermost_module, module_stack_text
+
 
 def quantized_by(quantizer: Any, module: Any, samples: Any) -> Any:
     """A quantized copy of a graph module. Each sample is a pair of positional and keyword arguments."""
@@ -26,8 +28,7 @@ def quantized_by(quantizer: Any, module: Any, samples: Any) -> Any:
 
 def module_path(node: Any) -> str:
     """The name of the innermost module that the node was called in."""
-    path, _ = next(reversed((node.meta.get("nn_module_stack") or {}).values()), ("", ""))
-    return str(path).removeprefix("L['self']").removeprefix(".")
+    return innermost_module(module_stack_text((node.meta.get("nn_module_stack") or {}).values()))[0]
 
 
 class SparingIntegers:

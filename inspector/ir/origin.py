@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -17,6 +17,8 @@ _FRAMEWORK_FILE = re.compile(r"(^|/)(torch/(nn|fx|ao|export|utils|functional|_\w
 _NO_SOURCE_FILE = re.compile(
     r"(^|/)executorch/(exir|backends(?!.*/test/))/|^<eval_with_key>|torch/(fx|_dynamo)/"
 )
+# A strict export names a module in a global `G['name']`. The model has no such layer, so its caller counts.
+_GLOBAL_MODULE = re.compile(r";[^;,]*,G\[")
 _STACK_ENTRY_START = re.compile(r";(?=L__|L\[|fn|getattr)")
 
 
@@ -71,7 +73,7 @@ class Origins:
             name, op = self._aten_of(node)
             described = node if "stack_trace" in node.metadata else self._aten_nodes.get(name or "", node)
             stack, frame = _frames(described.metadata.get("stack_trace", ""))
-            module, module_class = _module(described.metadata.get("nn_module_stack", ""))
+            module, module_class = innermost_module(described.metadata.get("nn_module_stack", ""))
             if frame is None and stack and (older := self._aten_nodes.get(name or "")):
                 # A pass that decomposes a node may replace its stack with the pass's own.
                 stack, frame = _frames(older.metadata.get("stack_trace", ""))
@@ -139,9 +141,14 @@ def _matches(files: re.Pattern[str], frame: Frame) -> bool:
     return bool(files.search(frame.file.replace("\\", "/")))
 
 
-def _module(stack: str) -> tuple[str, str]:
+def module_stack_text(modules: Iterable[tuple[str, object]]) -> str:
+    """Paths and classes from the outermost in, as a record holds them."""
+    return ";".join(f"L__self__{path},{path},{module_class}" for path, module_class in modules)
+
+
+def innermost_module(stack: str) -> tuple[str, str]:
     """The last entry of `key,path,class;…`. A name may hold a comma, and then the key holds it too."""
-    entry = _STACK_ENTRY_START.split(stack)[-1]
+    entry = _STACK_ENTRY_START.split(_GLOBAL_MODULE.split(stack)[0])[-1]
     if entry.count(";") and all(part.count(",") == 2 for part in entry.split(";")):
         entry = entry.rpartition(";")[2]
     *names, module_class = entry.split(",")

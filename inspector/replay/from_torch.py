@@ -26,7 +26,7 @@ from inspector.ir.graph import (
     UserInput,
     make_node,
 )
-from inspector.ir.origin import Origin, Origins
+from inspector.ir.origin import Origin, Origins, module_stack_text
 from inspector.replay.evaluate import Lookup, weight_lookup
 from inspector.replay.tensors import as_value, dtype_name
 
@@ -180,8 +180,7 @@ def _place(node: fx.Node) -> dict[str, str]:
     if trace := node.meta.get("stack_trace"):
         found["stack_trace"] = trace
     if stack := node.meta.get("nn_module_stack"):
-        path, module_class = list(stack.values())[-1]
-        found["nn_module_stack"] = f"{path},{path},{module_class}"
+        found["nn_module_stack"] = module_stack_text(stack.values())
     return found
 
 

@@ -2,6 +2,7 @@ import inspect
 import json
 
 import pytest
+import torch
 
 import inspector
 from inspector.ir.graph import make_node
@@ -118,3 +119,17 @@ def test_the_source_is_the_innermost_frame_outside_torch():
         Origins()[make_node("n", "aten.relu.default", (), ("n",), 1, {"stack_trace": trace})].source
         == f"{files[1]}:2"
     )
+
+
+SHARED_ACTIVATION = torch.nn.Tanh()
+
+
+class CallsAGlobal(torch.nn.Module):
+    def forward(self, x):
+        return SHARED_ACTIVATION(x)
+
+
+def test_a_module_in_a_global_belongs_to_the_layer_that_calls_it():
+    inputs = (torch.randn(3),)
+    program = torch.export.export(torch.nn.Sequential(CallsAGlobal(), CallsAGlobal()), inputs, strict=True)
+    assert list(inspector.capture(program, inputs, run=False).nodes.module) == ["0", "1"]
