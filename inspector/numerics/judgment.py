@@ -136,7 +136,9 @@ def sensitivity_of(judgment: Judgment, expected: Expectation, *, accepts_blunt: 
 def _by_rounding(real: torch.Tensor, expected: Expectation, error: Metrics) -> Judgment:
     reference, limits = expected.real(expected.value), floor_allowance(expected.floor, error)
     if is_within_floor(real, reference, expected.floor, error):
-        return Judgment(False, error, limits, expected.floor, is_blunt=error.rel_l2 > BLUNT)
+        # A tensor of subnormal numbers that were flushed is off by all of itself, and yet hides nothing.
+        is_blunt = error.error_norm > floor_allowance(BLUNT, error).norm
+        return Judgment(False, error, limits, expected.floor, is_blunt=is_blunt)
     try:
         limits = limits.widened(expected.measure(real))
     except Exception as failure:  # A smaller allowance would turn our own bug into blame.

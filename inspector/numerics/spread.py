@@ -148,6 +148,9 @@ class Spreads:
         spread = self._spreads[name]
         is_uncertain = self._floor.quantizes or spread.plain.numel() < _FEW_ELEMENTS
         self._nudge(_FIRST_DIRECTIONS[len(self._directions) : None if is_uncertain else 1])
+        if self._floor.quantizes and len(self._directions) == len(_FIRST_DIRECTIONS):
+            # A later replay may flip a tie that these did not, and `allowance` would then accept that much.
+            self._nudge(_MORE_DIRECTIONS)
         if not (norm := self._norm(spread)):
             return 0.0
         size = spread.size or float(magnitudes(spread.real(spread.plain)).double().norm())

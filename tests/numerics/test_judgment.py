@@ -268,6 +268,27 @@ def test_a_wide_allowance_vouches_only_for_a_tensor_that_is_plainly_equal():
     assert sensitivity_of(same, expected) == 1e-4
 
 
+def test_a_tensor_of_flushed_subnormals_passes_sharply():
+    expected = expectation([node("y", "aten.exp.default", self="x")], x=torch.full((100,), -100.0))
+    judgment = judge(torch.zeros(100), expected)
+    assert (judgment.error.rel_l2, judgment.failed, judgment.is_blunt) == (1.0, False, False)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_estimate_covers_the_ties_that_only_later_replays_flip(seed):
+    grid = {"scale": 0.05, "zero_point": 0, **INT8}
+    nodes = [
+        node("product", "aten.mm.default", self="x", mat2="w"),
+        node("q", "quantized_decomposed.quantize_per_tensor.default", input="product", **grid),
+        node("y", "quantized_decomposed.dequantize_per_tensor.default", input="q", **grid),
+        node("z", "aten.tanh.default", self="y"),
+    ]
+    expected = expectation(nodes, x=drawn(16, 4096, seed=seed), w=drawn(4096, 64, seed=99) / 40)
+    estimate = expected.estimate()
+    far_off = judge(expected.value * 2, expected)
+    assert far_off.allowance <= max(estimate, expected.floor) * 1.001
+
+
 def test_a_mask_does_not_make_the_check_look_sharper():
     nodes = [
         node("product", "aten.mm.default", self="x", mat2="w"),
