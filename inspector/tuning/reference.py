@@ -21,9 +21,8 @@ from inspector.lowering.prepare import twin
 from inspector.numerics.judgment import judge
 from inspector.numerics.outputs import agree, aligned, distance
 from inspector.numerics.replay import Replay
-from inspector.replay.evaluate import Evaluator
 from inspector.replay.from_torch import from_program, tensor_lookup
-from inspector.stages.in_place import without_writes
+from inspector.stages.in_place import AliasEvaluator, without_writes
 from inspector.tuning.build import Workshop
 
 # For each run, its outputs.
@@ -101,7 +100,9 @@ class Reference:
             given = {holder: buffers[name] for holder, name in names.items() if name in buffers}
             outputs = [each for each in program.user_outputs if each is not None]
             wanted = [*(each.name for each in outputs if isinstance(each, Ref)), *program.mutations.values()]
-            replay = Replay(program.graph, program.graph.nodes, wanted, tensor_lookup(program), Evaluator())
+            replay = Replay(
+                program.graph, program.graph.nodes, wanted, tensor_lookup(program), AliasEvaluator()
+            )
             replay = replay.given(given | bound(call, program, call.method))
             written = program.mutations.items()
             buffers |= {names[holder]: replay.values[value] for holder, value in written if holder in names}
