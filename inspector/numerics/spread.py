@@ -146,11 +146,13 @@ class Spreads:
     def estimate(self, name: str) -> float | None:
         """An upper estimate of the allowed relative error, from few replays. `None` for a tensor of zeros."""
         spread = self._spreads[name]
-        is_uncertain = self._floor.quantizes or spread.plain.numel() < _FEW_ELEMENTS
-        self._nudge(_FIRST_DIRECTIONS[len(self._directions) : None if is_uncertain else 1])
-        if self._floor.quantizes and len(self._directions) == len(_FIRST_DIRECTIONS):
-            # A later replay may flip a tie that these did not, and `allowance` would then accept that much.
-            self._nudge(_MORE_DIRECTIONS)
+        directions: tuple[int, ...]
+        if self._floor.quantizes:
+            # Any replay that `allowance` makes may flip a tie, and it would then accept that much.
+            directions = (*_FIRST_DIRECTIONS, *_MORE_DIRECTIONS)
+        else:
+            directions = _FIRST_DIRECTIONS if spread.plain.numel() < _FEW_ELEMENTS else _FIRST_DIRECTIONS[:1]
+        self._nudge(directions[len(self._directions) :])
         if not (norm := self._norm(spread)):
             return 0.0
         size = spread.size or float(magnitudes(spread.real(spread.plain)).double().norm())
